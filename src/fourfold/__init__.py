@@ -1,0 +1,34 @@
+"""Classification metrics on streams: exact, mergeable, and close to memory speed."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `import fourfold` and `--help` start at once.
+_HOMES = {
+    "ConfusionCounter": "counters.confusion",
+    "FourfoldError": "errors",
+    "FourfoldWarning": "errors",
+    "Limits": "limits",
+    "Monitor": "live.monitor",
+    "MultilabelCounter": "counters.multilabel",
+    "MultilabelSnapshot": "snapshot.multilabel",
+    "PairedCounter": "counters.paired",
+    "PairedSnapshot": "snapshot.paired",
+    "Snapshot": "snapshot.snapshot",
+    "evaluate": "files.evaluate",
+    "load": "snapshot.loading",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fourfold' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"fourfold.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Flags to calls, results to the terminal."""

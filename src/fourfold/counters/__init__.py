@@ -1,0 +1,1 @@
+"""The counters: settings, the lock, and all-or-nothing updates."""

@@ -1,0 +1,70 @@
+"""What fourfold raises and warns with."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from types import FrameType, ModuleType
+
+
+class FourfoldError(ValueError):
+    """Input or usage that fourfold refuses. Whatever was called is left as it was."""
+
+
+class FourfoldWarning(UserWarning):
+    """A result that is defined, but may not mean what it seems to."""
+
+
+class RowError(FourfoldError):
+    """A fault in one row of a batch, in parts, so that a reader can name its file and line."""
+
+    def __init__(self, argument: str, row: int | tuple[int, ...], problem: str) -> None:
+        super().__init__(argument, row, problem)
+        self.argument = argument
+        self.row = row
+        self.problem = problem
+
+    def __str__(self) -> str:
+        place = ", ".join(map(str, self.row)) if isinstance(self.row, tuple) else self.row
+        return f"{self.argument}[{place}] {self.problem}"
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first caller outside this package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "fourfold":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FourfoldWarning, stacklevel=level)
+
+
+class MissingExtraError(FourfoldError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{purpose} needs {module.partition('.')[0]}, which could not be imported ({error}). "
+            f'Install it from your clone of fourfold with: pip install ".[{extra}]"'
+        ) from error
+
+
+def shown(value: object, width: int = 60) -> str:
+    """A value as a message quotes it: escaped, and cut short."""
+    text = repr(value)
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def listed(values: Sequence[object], most: int = 10) -> str:
+    """A few values for a message, with a run of integers as 0..4."""
+    first = values[0] if values else None
+    if len(values) > 2 and type(first) is int:
+        last = first + len(values) - 1
+        if values[-1] == last and list(values) == list(range(first, last + 1)):
+            return f"{first}..{last}"
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(shown(value) for value in values[:most]) + more

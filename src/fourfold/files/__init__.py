@@ -1,0 +1,1 @@
+"""Readers, dialects, the truth join and evaluate()."""

@@ -1,0 +1,61 @@
+"""Labels as text files spell them. They are counted as text, and typed from the whole set."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fourfold.inputs.labels import KeyPart, Label
+
+MISSING_WORDS = frozenset({"", "NA", "NaN", "nan", "null", "NULL", "None"})
+
+# No leading zeros, since 007 is a code. Exponents are as numpy.savetxt writes them.
+_WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,400}))(?:[.,]0{1,2}|\.0*|,0{4,})?")
+_SCIENTIFIC = re.compile(r"[+-]?[0-9]\.[0-9]+[eE][+-][0-9]{2}")
+_FRACTION = re.compile(
+    r"[+-]?(?:(?:0|[1-9][0-9]*)?[.,][0-9]+(?:[eE][+-]?[0-9]+)?|[1-9][eE]-[0-9]+)"
+)
+_BOOLEANS = {"true": True, "false": False}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How the cells of a text file become labels."""
+
+    missing_words: frozenset[str] = MISSING_WORDS
+    fold_case: bool = False
+
+    def clean(self, value: KeyPart) -> str | None:
+        """The text to count, or None where it is missing."""
+        if value is None:
+            return None
+        text = unicodedata.normalize("NFC", str(value).strip())
+        if text in self.missing_words:
+            return None
+        return text.casefold() if self.fold_case else text
+
+
+def parse_label(text: Label) -> Label:
+    """The whole number or boolean that the text spells, or else the text itself."""
+    if not isinstance(text, str):
+        return text
+    if whole := _WHOLE.fullmatch(text):
+        return int(whole[1])
+    if _SCIENTIFIC.fullmatch(text) and float(text).is_integer() and abs(float(text)) < 2**53:
+        return int(float(text))
+    return _BOOLEANS.get(text.lower(), text)
+
+
+def is_fraction(label: Label) -> bool:
+    """Whether the label spells a number that is not whole, as a score does."""
+    return isinstance(parsed := parse_label(label), str) and bool(_FRACTION.fullmatch(parsed))
+
+
+def typed_labels(texts: Sequence[Label]) -> list[Label]:
+    """Numbers or booleans if every text spells one, and otherwise the texts."""
+    parsed = [parse_label(text) for text in texts]
+    if any(isinstance(label, str) for label in parsed):
+        return [str(text) for text in texts]
+    if all(isinstance(label, bool) for label in parsed):
+        return parsed
+    return [int(label) for label in parsed]

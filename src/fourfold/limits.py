@@ -1,0 +1,56 @@
+"""The bounds on memory."""
+
+from dataclasses import dataclass, fields
+
+from fourfold.errors import FourfoldError
+
+# A cell's key packs its group, truth and prediction into one int64.
+CODE_BITS = 21
+MOST_CODES = (1 << CODE_BITS) - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Bounds on memory. Passing one is refused by name, except that score sketches coarsen."""
+
+    labels: int = 1_048_576
+    """Distinct labels."""
+    groups: int = 131_072
+    """Distinct values of `by`."""
+    cells: int = 50_000_000
+    """Non-zero (group, truth, prediction) cells."""
+    matrix_cells: int = 250_000_000
+    """Cells of a dense matrix that `.matrix` will allocate."""
+    sketch_bins: int = 131_072
+    """Bins of one score sketch. Score metrics are exact while the distinct scores fit."""
+    sketch_total_bins: int = 4_194_304
+    """Bins that the sketches of all classes share."""
+    group_sketch_bins: int = 4_096
+    """Bins that the sketches of one group share."""
+    pending_ids: int = 5_000_000
+    """Predictions and labels that a monitor holds while they wait for each other."""
+    panes: int = 100_000
+    """Steps in a monitor's window."""
+    line_bytes: int = 16_777_216
+    """The length of one line, or one record, of a text file or stream."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if not isinstance(value, int) or isinstance(value, bool) or value < 1:
+                raise FourfoldError(
+                    f"Limits.{field.name} is {value!r}. It must be a whole number, 1 or more."
+                )
+            if field.name in ("labels", "groups") and value > MOST_CODES:
+                raise FourfoldError(
+                    f"Limits.{field.name} is {value:,}. It can be {MOST_CODES:,} at most."
+                )
+
+    def check(self, name: str, needed: int, what: str, advice: str = "") -> None:
+        """Refuse when `needed` of `what` is more than the limit called `name`."""
+        limit = getattr(self, name)
+        if needed > limit:
+            raise FourfoldError(
+                f"{needed:,} {what} are more than Limits.{name}, which is {limit:,}. "
+                f"{advice}{' ' if advice else ''}To allow more, pass limits=Limits({name}=...)."
+            )

@@ -1,0 +1,1 @@
+"""Panes, the late-label join, alerts, sources and the exporter."""

@@ -1,0 +1,1 @@
+"""Pure NumPy formulas over tallies, and the one catalogue of them."""

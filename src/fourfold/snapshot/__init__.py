@@ -1,0 +1,1 @@
+"""Frozen tallies, their algebra, gates and the saved form."""

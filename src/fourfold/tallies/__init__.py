@@ -1,0 +1,1 @@
+"""Mergeable state. Every tally has an empty value and an associative merge."""

@@ -1,0 +1,156 @@
+"""What a counter was told. Tallies merge only when their settings are equal."""
+
+import math
+import numbers
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, fields
+from typing import Any
+
+from fourfold.errors import FourfoldError, listed, shown
+from fourfold.inputs.labels import Label, NotALabel, as_label
+from fourfold.limits import Limits
+
+SCORE_TYPES = ("probability", "logit", "raw")
+_USUAL_THRESHOLDS = {"probability": 0.5, "logit": 0.0}
+
+
+@dataclass(frozen=True)
+class Settings:
+    labels: tuple[Label, ...] | None = None
+    positive: Label | None = None
+    ignore: Label | None = None
+    missing: str = "error"
+    score_type: str | None = None
+    threshold: float | None = None
+    top_k: int | None = None
+    class_axis: int = -1
+    flatten: bool = False
+
+    @property
+    def cutoff(self) -> float | None:
+        """The threshold in force for one score a row."""
+        if self.threshold is not None:
+            return self.threshold
+        return _USUAL_THRESHOLDS.get(self.score_type or "")
+
+    def require_same(self, other: "Settings") -> None:
+        for field in fields(self):
+            name = "cutoff" if field.name == "threshold" else field.name
+            ours, theirs = getattr(self, name), getattr(other, name)
+            if ours != theirs:
+                raise FourfoldError(
+                    f"These were counted with different settings: {field.name} is {shown(ours)} "
+                    f"in one and {shown(theirs)} in the other. Count both with the same settings."
+                )
+
+
+@dataclass(frozen=True)
+class ScoreLayout:
+    """The labels that scores stand for, which the first batch of scores fixes.
+
+    With one score a class, `classes` is in the order of the score columns. With one score a row
+    it is (negative, positive), and negative is None where only `positive` was named.
+    """
+
+    classes: tuple[Label | None, ...]
+    single: bool
+
+
+def checked_settings(limits: Limits, *, labels: Any = None, **given: Any) -> Settings:
+    """Settings from a user's arguments."""
+    if not isinstance(limits, Limits):
+        raise FourfoldError(f"limits is {shown(limits)}. Pass a fourfold.Limits.")
+    for name in ("positive", "ignore"):
+        if given.get(name) is not None:
+            given[name] = _one_label(name, given[name])
+    if (threshold := given.get("threshold")) is not None:
+        if not isinstance(threshold, numbers.Real) or math.isnan(threshold):
+            raise FourfoldError(f"threshold is {shown(threshold)}. It must be a number.")
+        given["threshold"] = float(threshold)
+    for name in ("top_k", "class_axis"):
+        if given.get(name) is not None:
+            given[name] = whole_number(name, given[name], least=1 if name == "top_k" else None)
+    given["flatten"] = bool(given.get("flatten"))
+    settings = Settings(labels=declared_labels(labels, limits), **given)
+    _check_choices(settings)
+    _check_named_labels(settings)
+    return settings
+
+
+def whole_number(name: str, value: Any, least: int | None) -> int:
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or (least is not None and value < least):
+        floor = "" if least is None else f", {least} or more"
+        raise FourfoldError(f"{name} is {shown(value)}. It must be a whole number{floor}.")
+    return int(value)
+
+
+def declared_labels(labels: Any, limits: Limits) -> tuple[Label, ...] | None:
+    if labels is None:
+        return None
+    if isinstance(labels, numbers.Integral):
+        labels = range(whole_number("labels", labels, least=1))
+    if isinstance(labels, range) and labels:
+        limits.check("labels", len(labels), "declared labels")
+        return tuple(labels)
+    if isinstance(labels, str | bytes | Set) or not isinstance(labels, Iterable):
+        raise FourfoldError(
+            f"labels is {shown(labels)}. Pass the labels as a list, in order, or their number."
+        )
+    declared = tuple(_one_label(f"labels[{at}]", label) for at, label in enumerate(labels))
+    if not declared:
+        raise FourfoldError("labels is empty. Leave it out to count whatever appears.")
+    limits.check("labels", len(declared), "declared labels")
+    if len({isinstance(label, str) for label in declared}) > 1:
+        raise FourfoldError(f"labels mixes text and numbers: {listed(declared)}. Use one kind.")
+    seen: set[Label] = set()
+    for label in declared:
+        if label in seen:
+            raise FourfoldError(f"labels has {shown(label)} twice. Name each label once.")
+        seen.add(label)
+    return declared
+
+
+def _one_label(name: str, value: Any) -> Label:
+    try:
+        label = as_label(value)
+    except NotALabel as fault:
+        raise FourfoldError(f"{name} {fault}") from None
+    if label is None:
+        raise FourfoldError(f"{name} is {shown(value)}. A missing value cannot be a label.")
+    return label
+
+
+def _check_choices(settings: Settings) -> None:
+    if settings.missing not in ("error", "skip"):
+        raise FourfoldError(f'missing is {shown(settings.missing)}. Use "error" or "skip".')
+    if settings.score_type is None:
+        for name in ("threshold", "top_k"):
+            if getattr(settings, name) is not None:
+                raise FourfoldError(f"{name} needs score_type: one of {listed(SCORE_TYPES)}.")
+    elif settings.score_type not in SCORE_TYPES:
+        raise FourfoldError(
+            f"score_type is {shown(settings.score_type)}. Use one of {listed(SCORE_TYPES)}."
+        )
+    if settings.score_type == "probability" and not 0 <= (settings.threshold or 0) <= 1:
+        raise FourfoldError(
+            f"threshold is {settings.threshold}, which is no probability. Use one from 0 to 1, "
+            'or score_type "logit" or "raw".'
+        )
+
+
+def _check_named_labels(settings: Settings) -> None:
+    labels, positive, ignore = settings.labels, settings.positive, settings.ignore
+    if positive is not None and positive == ignore:
+        raise FourfoldError(f"positive and ignore are both {shown(positive)}. They must differ.")
+    if labels is None:
+        return
+    if positive is not None and positive not in labels:
+        raise FourfoldError(
+            f"positive is {shown(positive)}, which is not among the labels {listed(labels)}."
+        )
+    if ignore is not None and isinstance(ignore, str) != isinstance(labels[0], str):
+        raise FourfoldError(
+            f"ignore is {shown(ignore)} and the labels are {listed(labels)}. "
+            "Text never equals a number: use one kind."
+        )
