@@ -1,0 +1,326 @@
+"""The metrics of one class against the rest, each from its TP, FP, FN and TN."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fourfold.metrics.counts import Array, ClassCounts, ratio
+from fourfold.metrics.record import AVERAGES, REQUIRED, Metric, Parameter, is_number
+
+_FAWCETT = "Fawcett (2006), An introduction to ROC analysis"
+_POWERS = "Powers (2011), Evaluation: from precision, recall and F-measure to ROC"
+_RIJSBERGEN = "van Rijsbergen (1979), Information Retrieval"
+_ALTMAN = "Altman and Bland (1994), Diagnostic tests 2: predictive values"
+_DEEKS = "Deeks and Altman (2004), Diagnostic tests 4: likelihood ratios"
+
+_NO_TRUTH = "no row has the class"
+_ALL_TRUTH = "every row has the class"
+_NEVER_PREDICTED = "the class is never predicted"
+_ALWAYS_PREDICTED = "the class is always predicted"
+_NEVER_SEEN = "the class is in neither truth nor predictions"
+
+_per_class = partial(Metric, per_class=True, averages=AVERAGES)
+
+
+def _count(name: str, title: str, parts: tuple[int, ...], sentence: str, **rest: Any) -> Metric:
+    """`parts` are the places, among TP, FP, FN and TN, of the counts to add."""
+
+    def compute(counts: ClassCounts) -> Array:
+        return np.asarray(sum(counts.exact[part] for part in parts))
+
+    return Metric(
+        name=name,
+        title=title,
+        formula=" + ".join(("TP", "FP", "FN", "TN")[part] for part in parts),
+        sentence=sentence,
+        undefined="",
+        source=_FAWCETT,
+        compute=compute,
+        proportion=lambda counts: (compute(counts), counts.total),
+        from_proportion=lambda share, trials: share * trials,
+        range=(0, math.inf),
+        per_class=True,
+        is_count=True,
+        **rest,
+    )
+
+
+def _share(proportion: Callable[[ClassCounts], tuple[Array, Array]], **rest: Any) -> Metric:
+    return _per_class(compute=lambda c: ratio(*proportion(c)), proportion=proportion, **rest)
+
+
+def _fbeta(counts: ClassCounts, beta: float) -> Array:
+    # Dividing through by the larger weight lets beta reach 0 and infinity.
+    missed, false = (beta * beta, 1.0) if beta <= 1 else (1.0, 1 / beta / beta)
+    hits = (missed + false) * counts.tp
+    return ratio(hits, hits + missed * counts.fn + false * counts.fp)
+
+
+def _informedness(counts: ClassCounts) -> Array:
+    tp, fp, fn, tn = counts.scaled()
+    return ratio(counts.determinant, (tp + fn) * (tn + fp))
+
+
+def _markedness(counts: ClassCounts) -> Array:
+    tp, fp, fn, tn = counts.scaled()
+    return ratio(counts.determinant, (tp + fp) * (tn + fn))
+
+
+def _odds_ratio(counts: ClassCounts) -> Array:
+    tp, fp, fn, tn = counts.scaled()
+    return ratio(tp * tn, fp * fn)
+
+
+def _rate(part: Array, rest: Array) -> Array:
+    return ratio(part, part + rest)
+
+
+CLASS_METRICS = (
+    _count("tp", "True positives", (0,), "Rows of the class that were found.", better="higher"),
+    _count("fp", "False positives", (1,), "Rows wrongly predicted as the class.", better="lower"),
+    _count("fn", "False negatives", (2,), "Rows of the class that were missed.", better="lower"),
+    _count("tn", "True negatives", (3,), "Other rows that were rightly left out.", better="higher"),
+    _count("support", "Support", (0, 2), "Rows that have the class.", better=None, truth_only=True),
+    _count("predicted", "Predicted", (0, 1), "Rows predicted as the class.", better=None),
+    _share(
+        lambda c: (c.tp, c.tp + c.fp),
+        name="precision",
+        title="Precision",
+        aliases=("ppv", "positive_predictive_value"),
+        formula="TP / (TP + FP)",
+        sentence="When the model predicts the class, how often it is right.",
+        with_numbers="Of the {trials} predicted as {label}, {hits} really had it ({share}).",
+        undefined=_NEVER_PREDICTED,
+        zero_division=True,
+        source=_FAWCETT,
+    ),
+    _share(
+        lambda c: (c.tp, c.tp + c.fn),
+        name="recall",
+        title="Recall",
+        aliases=("sensitivity", "tpr", "true_positive_rate", "hit_rate"),
+        formula="TP / (TP + FN)",
+        sentence="Of the rows that really have the class, how many the model finds.",
+        with_numbers="Of the {trials} whose truth is {label}, the model found {hits} ({share}) "
+        "and missed {misses} ({rest}).",
+        undefined=_NO_TRUTH,
+        zero_division=True,
+        source=_FAWCETT,
+    ),
+    _share(
+        lambda c: (c.tn, c.tn + c.fp),
+        name="specificity",
+        title="Specificity",
+        aliases=("tnr", "true_negative_rate", "selectivity"),
+        formula="TN / (TN + FP)",
+        sentence="Of the rows that do not have the class, how many the model leaves alone.",
+        with_numbers="Of the {trials} whose truth is not {label}, the model cleared {hits} "
+        "({share}) and raised a false alarm on {misses}.",
+        undefined=_ALL_TRUTH,
+        source=_FAWCETT,
+    ),
+    _share(
+        lambda c: (c.tn, c.tn + c.fn),
+        name="npv",
+        title="Negative predictive value",
+        aliases=("negative_predictive_value",),
+        formula="TN / (TN + FN)",
+        sentence="When the model rules the class out, how often it is right.",
+        with_numbers="Of the {trials} not predicted as {label}, {hits} really did not have it "
+        "({share}).",
+        undefined=_ALWAYS_PREDICTED,
+        source=_ALTMAN,
+    ),
+    _share(
+        lambda c: (c.fp, c.fp + c.tn),
+        name="fpr",
+        title="False positive rate",
+        aliases=("false_positive_rate", "fallout"),
+        formula="FP / (FP + TN)",
+        sentence="Of the rows that do not have the class, how many get a false alarm.",
+        with_numbers="Of the {trials} whose truth is not {label}, {hits} got a false alarm "
+        "({share}).",
+        better="lower",
+        undefined=_ALL_TRUTH,
+        source=_FAWCETT,
+    ),
+    _share(
+        lambda c: (c.fn, c.fn + c.tp),
+        name="fnr",
+        title="False negative rate",
+        aliases=("false_negative_rate", "miss_rate"),
+        formula="FN / (FN + TP)",
+        sentence="Of the rows that really have the class, how many the model misses.",
+        with_numbers="Of the {trials} whose truth is {label}, the model missed {hits} ({share}).",
+        better="lower",
+        undefined=_NO_TRUTH,
+        source=_POWERS,
+    ),
+    _share(
+        lambda c: (c.fp, c.fp + c.tp),
+        name="fdr",
+        title="False discovery rate",
+        aliases=("false_discovery_rate",),
+        formula="FP / (FP + TP)",
+        sentence="When the model predicts the class, how often it is a false alarm.",
+        with_numbers="Of the {trials} predicted as {label}, {hits} did not have it ({share}).",
+        better="lower",
+        undefined=_NEVER_PREDICTED,
+        source=_POWERS,
+    ),
+    _share(
+        lambda c: (c.fn, c.fn + c.tn),
+        name="for",
+        title="False omission rate",
+        aliases=("false_omission_rate",),
+        formula="FN / (FN + TN)",
+        sentence="When the model rules the class out, how often the row had it after all.",
+        with_numbers="Of the {trials} not predicted as {label}, {hits} had it ({share}).",
+        better="lower",
+        undefined=_ALWAYS_PREDICTED,
+        source=_ALTMAN,
+    ),
+    _share(
+        lambda c: (c.tp + c.fn, c.total),
+        name="prevalence",
+        title="Prevalence",
+        aliases=("base_rate",),
+        formula="(TP + FN) / N",
+        sentence="How common the class really is.",
+        with_numbers="Of all {trials}, the truth is {label} for {hits} ({share}).",
+        better=None,
+        truth_only=True,
+        undefined="there are no rows",
+        source=_ALTMAN,
+    ),
+    _share(
+        lambda c: (c.tp + c.fp, c.total),
+        name="selection_rate",
+        title="Selection rate",
+        aliases=("detection_prevalence",),
+        formula="(TP + FP) / N",
+        sentence="How often the model predicts the class.",
+        with_numbers="Of all {trials}, the model predicted {label} for {hits} ({share}).",
+        better=None,
+        undefined="there are no rows",
+        source=_POWERS,
+    ),
+    _per_class(
+        name="f1",
+        title="F1",
+        aliases=("dice", "f1_score", "f_measure"),
+        formula="2 * TP / (2 * TP + FP + FN)",
+        sentence="Precision and recall in one number, which is high only when both are.",
+        compute=lambda c: _fbeta(c, 1),
+        proportion=lambda c: (c.tp, c.tp + c.fp + c.fn),
+        from_proportion=lambda iou, trials: 2 * iou / (1 + iou),
+        undefined=_NEVER_SEEN,
+        zero_division=True,
+        source=_RIJSBERGEN,
+    ),
+    _per_class(
+        name="fbeta",
+        title="F-beta",
+        aliases=("fbeta_score",),
+        formula="(1 + beta^2) * TP / ((1 + beta^2) * TP + FP + beta^2 * FN)",
+        sentence="Like F1, but recall matters beta times as much as precision.",
+        compute=_fbeta,
+        parameters=(
+            Parameter(
+                "beta", REQUIRED, "a number, 0 or more", lambda b: is_number(b) and b >= 0, "2"
+            ),
+        ),
+        undefined=_NEVER_SEEN,
+        zero_division=True,
+        source=_RIJSBERGEN,
+    ),
+    _share(
+        lambda c: (c.tp, c.tp + c.fp + c.fn),
+        name="iou",
+        title="Intersection over union",
+        aliases=("jaccard", "jaccard_score", "threat_score", "csi"),
+        formula="TP / (TP + FP + FN)",
+        sentence="Of the rows where truth or model names the class, how many where both do.",
+        with_numbers="Of the {trials} where either names {label}, both do for {hits} ({share}).",
+        undefined=_NEVER_SEEN,
+        zero_division=True,
+        source="Jaccard (1912), The distribution of the flora in the alpine zone",
+    ),
+    _per_class(
+        name="informedness",
+        title="Informedness",
+        aliases=("youden", "youden_j"),
+        formula="TP / (TP + FN) + TN / (TN + FP) - 1",
+        sentence="How much more often the model flags rows of the class than other rows.",
+        compute=_informedness,
+        range=(-1, 1),
+        undefined="no row has the class, or every row has",
+        source=_POWERS,
+    ),
+    _per_class(
+        name="markedness",
+        title="Markedness",
+        formula="TP / (TP + FP) + TN / (TN + FN) - 1",
+        sentence="How much more often flagged rows have the class than other rows.",
+        compute=_markedness,
+        range=(-1, 1),
+        undefined="the class is never predicted, or always is",
+        source=_POWERS,
+    ),
+    _per_class(
+        name="gmean",
+        title="G-mean",
+        aliases=("g_mean", "geometric_mean"),
+        formula="sqrt(TP / (TP + FN) * TN / (TN + FP))",
+        sentence="Recall and specificity in one number, which is high only when both are.",
+        compute=lambda c: np.sqrt(_rate(c.tp, c.fn) * _rate(c.tn, c.fp)),
+        undefined="no row has the class, or every row has",
+        source="Kubat and Matwin (1997), Addressing the curse of imbalanced training sets",
+    ),
+    _per_class(
+        name="fowlkes_mallows",
+        title="Fowlkes-Mallows index",
+        formula="TP / sqrt((TP + FP) * (TP + FN))",
+        sentence="The geometric mean of precision and recall.",
+        compute=lambda c: np.sqrt(_rate(c.tp, c.fp) * _rate(c.tp, c.fn)),
+        undefined="no row has the class, or it is never predicted",
+        source="Fowlkes and Mallows (1983), A method for comparing two hierarchical clusterings",
+    ),
+    _per_class(
+        name="positive_likelihood_ratio",
+        title="Positive likelihood ratio",
+        aliases=("lr_plus", "lr_positive", "plr"),
+        formula="(TP / (TP + FN)) / (FP / (FP + TN))",
+        sentence="The factor by which predicting the class multiplies the odds of having it.",
+        compute=lambda c: ratio(_rate(c.tp, c.fn), _rate(c.fp, c.tn)),
+        range=(0, math.inf),
+        undefined="no row has the class, or there is no false positive",
+        source=_DEEKS,
+    ),
+    _per_class(
+        name="negative_likelihood_ratio",
+        title="Negative likelihood ratio",
+        aliases=("lr_minus", "lr_negative", "nlr"),
+        formula="(FN / (TP + FN)) / (TN / (FP + TN))",
+        sentence="The factor by which ruling the class out multiplies the odds of having it.",
+        compute=lambda c: ratio(_rate(c.fn, c.tp), _rate(c.tn, c.fp)),
+        range=(0, math.inf),
+        better="lower",
+        undefined="no row has the class, or there is no true negative",
+        source=_DEEKS,
+    ),
+    _per_class(
+        name="diagnostic_odds_ratio",
+        title="Diagnostic odds ratio",
+        aliases=("dor",),
+        formula="(TP * TN) / (FP * FN)",
+        sentence="The odds of being flagged for a row of the class, over those for another row.",
+        compute=_odds_ratio,
+        range=(0, math.inf),
+        undefined="there is no false positive, or no false negative",
+        source="Glas and others (2003), The diagnostic odds ratio",
+    ),
+)

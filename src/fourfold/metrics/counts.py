@@ -1,0 +1,225 @@
+"""What count formulas read: sparse confusion tables, and the four counts of each class.
+
+Both may have leading axes, for groups, resampled replicates or thresholds.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fourfold.metrics.classes import Classes
+from fourfold.tallies.cells import Cells, Ints
+
+Array: TypeAlias = NDArray[Any]
+
+
+def ratio(top: ArrayLike, bottom: ArrayLike) -> Array:
+    """A quotient in float64, which is NaN wherever the divisor is 0."""
+    top, bottom = np.broadcast_arrays(top, bottom)
+    with np.errstate(over="ignore"):
+        quotient: Array = np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom != 0)
+    return quotient
+
+
+def others(values: Array) -> Array:
+    """For each entry of the last axis, the sum of the rest."""
+    total = values.sum(axis=-1, keepdims=True)
+    rest: Array = total - values
+    if values.dtype.kind != "f":
+        return rest
+    # Subtracting an entry that holds most of the total would leave only rounding.
+    major = values > 0.75 * total
+    return np.where(major, np.where(major, 0, values).sum(axis=-1, keepdims=True), rest)
+
+
+def cross_difference(a: Array, d: Array, b: Array, c: Array, unit: Array) -> Array:
+    """(a*d - b*c) / unit², where whole numbers keep their precision however close the products."""
+    ad, bc = (a / unit) * (d / unit), (b / unit) * (c / unit)
+    difference: Array = ad - bc
+    if a.dtype.kind == "f":
+        return difference
+    close = (np.abs(difference) < ad / 256) & (ad * unit * unit >= 2.0**53)
+    if close.any():
+        a, d, b, c = (part[close].astype(object) for part in (a, d, b, c))
+        units = np.broadcast_to(unit, close.shape)[close]
+        difference[close] = (a * d - b * c).astype(np.float64) / units**2
+    return difference
+
+
+def unit_of(total: Array) -> Array:
+    """A power of two near a total. Dividing by it is exact, and keeps products in range."""
+    unit: Array = np.ldexp(0.5, np.frexp(np.asarray(total, np.float64))[1])
+    return unit
+
+
+class ClassCounts:
+    """One class against the rest, with classes on the last axis. Any number type may be given."""
+
+    def __init__(
+        self, tp: Array, fp: Array, fn: Array, tn: Array, averaged: Array | None = None
+    ) -> None:
+        self.exact = (tp, fp, fn, tn)
+        self.tp, self.fp, self.fn, self.tn = (np.asarray(x, np.float64) for x in self.exact)
+        self.averaged = averaged
+        """False for a class that stays out of averages."""
+
+    @property
+    def total(self) -> Array:
+        return self.tp + self.fp + self.fn + self.tn
+
+    @cached_property
+    def unit(self) -> Array:
+        return unit_of(self.total)
+
+    @cached_property
+    def determinant(self) -> Array:
+        """TP*TN - FP*FN, in units squared."""
+        tp, fp, fn, tn = self.exact
+        return cross_difference(tp, tn, fp, fn, self.unit)
+
+    def scaled(self) -> tuple[Array, Array, Array, Array]:
+        """TP, FP, FN and TN in units."""
+        return self.tp / self.unit, self.fp / self.unit, self.fn / self.unit, self.tn / self.unit
+
+    def counts_of(self, positions: Ints) -> "ClassCounts":
+        """The counts of chosen classes. A negative position is a class with no rows."""
+        tp, fp, fn, tn = self.exact
+        if not tp.shape[-1]:
+            return ClassCounts(*np.zeros((4, *tp.shape[:-1], len(positions)), tp.dtype))
+        known = positions >= 0
+        total = tp[..., :1] + fp[..., :1] + fn[..., :1] + tn[..., :1]
+        return ClassCounts(
+            np.where(known, tp[..., positions], 0),
+            np.where(known, fp[..., positions], 0),
+            np.where(known, fn[..., positions], 0),
+            np.where(known, tn[..., positions], total),
+            None if self.averaged is None else self.averaged[positions] & known,
+        )
+
+
+class Bins:
+    """Adds up the last axis by code: exactly for whole numbers, and pairwise for floats."""
+
+    def __init__(self, codes: Ints, size: int) -> None:
+        self._size = size
+        self._order = None if (codes[1:] >= codes[:-1]).all() else np.argsort(codes, kind="stable")
+        codes = codes if self._order is None else codes[self._order]
+        self._starts = np.flatnonzero(np.diff(codes, prepend=-1))
+        self._codes = codes[self._starts]
+
+    def sum(self, values: Array) -> Array:
+        sums = np.zeros((*values.shape[:-1], self._size), values.dtype)
+        if len(self._starts):
+            values = values if self._order is None else values.take(self._order, axis=-1)
+            sums[..., self._codes] = np.add.reduceat(values, self._starts, axis=-1)
+        return sums
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Distinct cells, as positions among the labels, with `amounts` of shape (..., cells).
+
+    With `group`, results gain one more leading axis, of length `groups`. Per-class arrays cover
+    only the classes in `occurring`, so their size does not depend on how many are declared.
+    """
+
+    classes: Classes
+    truth: Ints
+    pred: Ints
+    amounts: Array
+    group: Ints | None = None
+    groups: int = 1
+    rows: Ints | None = None
+    """The rows of each cell, where `amounts` are weights."""
+
+    @classmethod
+    def from_cells(cls, cells: Cells, classes: Classes) -> "Table":
+        rows = None if cells.weights is None else cells.rows
+        return cls(classes, cells.truth, cells.pred, cells.amounts, rows=rows)
+
+    @classmethod
+    def from_binary(
+        cls, tp: ArrayLike, fp: ArrayLike, fn: ArrayLike, tn: ArrayLike, classes: Classes
+    ) -> "Table":
+        """Two-class tables of any shape. The negative class is the first other label."""
+        yes = classes.position(classes.positive)
+        no = int(yes == 0)
+        amounts = np.stack(np.broadcast_arrays(tp, fp, fn, tn), axis=-1)
+        return cls(classes, np.array([yes, no, yes, no]), np.array([yes, yes, no, no]), amounts)
+
+    @cached_property
+    def occurring(self) -> Ints:
+        """The positions of the classes that have a cell."""
+        seen = np.zeros(len(self.classes.labels), bool)
+        seen[self.truth] = seen[self.pred] = True
+        return np.flatnonzero(seen)
+
+    def _places(self, positions: Ints) -> Ints:
+        """Each cell's place on the flattened axes of groups and occurring classes."""
+        width = len(self.occurring)
+        if width < len(self.classes.labels):
+            positions = np.searchsorted(self.occurring, positions)
+        return positions if self.group is None else self.group * width + positions
+
+    @cached_property
+    def _truth_places(self) -> Ints:
+        return self._places(self.truth)
+
+    @cached_property
+    def _pred_places(self) -> Ints:
+        return self._places(self.pred)
+
+    def _by_class(self, places: Ints, values: Array) -> Array:
+        width = len(self.occurring)
+        sums = Bins(places, self.groups * width).sum(values)
+        return sums if self.group is None else sums.reshape(*sums.shape[:-1], self.groups, width)
+
+    def by_truth(self, per_cell: Array) -> Array:
+        return self._by_class(self._truth_places, per_cell)
+
+    def sum(self, per_cell: Array) -> Array:
+        if self.group is None:
+            return np.asarray(per_cell.sum(axis=-1))
+        return Bins(self.group, self.groups).sum(per_cell)
+
+    def _flat(self, per_class: Array) -> Array:
+        if self.group is None:
+            return per_class
+        return per_class.reshape(*per_class.shape[:-2], self.groups * len(self.occurring))
+
+    def at_truth(self, per_class: Array) -> Array:
+        """For each cell, the value of its true class."""
+        return self._flat(per_class)[..., self._truth_places]
+
+    def at_pred(self, per_class: Array) -> Array:
+        return self._flat(per_class)[..., self._pred_places]
+
+    @cached_property
+    def total(self) -> Array:
+        return self.sum(self.amounts)
+
+    @cached_property
+    def counts(self) -> ClassCounts:
+        """The counts of the occurring classes."""
+        hit = self.truth == self.pred
+        misses = self.amounts[..., ~hit]
+        tp = self._by_class(self._truth_places[hit], self.amounts[..., hit])
+        fn = self._by_class(self._truth_places[~hit], misses)
+        fp = self._by_class(self._pred_places[~hit], misses)
+        negatives = others(tp + fn)
+        tn = negatives - fp
+        if tn.dtype.kind == "f":
+            # Of the two ways to get TN, the one with the smaller terms loses less to rounding.
+            rejected = others(tp + fp)
+            tn = np.maximum(np.where(rejected < negatives, rejected - fn, tn), others(tp))
+        ignored = self.classes.ignored
+        return ClassCounts(tp, fp, fn, tn, None if ignored is None else self.occurring != ignored)
+
+    def counts_of(self, positions: Ints) -> ClassCounts:
+        """The counts of the classes at these positions among the labels."""
+        places = np.searchsorted(self.occurring, positions)
+        found = np.append(self.occurring, -2)[places] == positions
+        return self.counts.counts_of(np.where(found, places, -1))

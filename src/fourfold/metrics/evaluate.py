@@ -1,0 +1,84 @@
+"""From a name and counts to a value: choosing the class, and averaging over classes."""
+
+from typing import Any
+
+import numpy as np
+
+from fourfold.errors import FourfoldError, listed
+from fourfold.metrics.classes import ABSENT, Classes
+from fourfold.metrics.counts import Array, ClassCounts, Table, ratio
+from fourfold.metrics.names import MetricName
+
+
+def evaluate(name: MetricName, table: Table) -> Array:
+    """A count metric's value for each leading index of the table. A 0/0 is NaN."""
+    if not name.metric.per_class:
+        return apply(name, table)
+    if name.average is not None:
+        return averaged(name, table.counts)
+    return apply(name, table.counts_of(chosen_class(name, table.classes)))[..., 0]
+
+
+def evaluate_classes(name: MetricName, counts: ClassCounts, classes: Classes) -> Array:
+    """As `evaluate`, for a per-class metric, from the counts of every label in order."""
+    if name.average is not None:
+        return averaged(name, counts)
+    return apply(name, counts.counts_of(chosen_class(name, classes)))[..., 0]
+
+
+def apply(name: MetricName, counts: ClassCounts | Table) -> Array:
+    """The metric's formula alone. On ClassCounts it gives a value for each class."""
+    if name.metric.compute is None or name.metric.needs != "counts":
+        raise FourfoldError(
+            f"{name} needs {name.metric.needs} data, and does not come from counts."
+        )
+    return np.asarray(name.metric.compute(counts, **name.arguments))
+
+
+def chosen_class(name: MetricName, classes: Classes) -> Array:
+    """The position of the name's label, or else of the positive class, as an array of one."""
+    label = classes.positive if name.label is None else name.label
+    if label is not None:
+        return np.array([classes.position(label)])
+    if not classes.labels:
+        return np.array([ABSENT])
+    by_name = [f"{name}.{average}" for average in name.metric.averages]
+    by_keyword = f'average="{name.metric.averages[0]}", ' if name.metric.averages else ""
+    raise FourfoldError(
+        f"{name} is for one class, and none of the labels ({listed(classes.labels)}) is the "
+        f"positive one. Ask for {', '.join([*by_name, str(name.of(classes.labels[0]))])} "
+        f"(in a method: {by_keyword}average=None or label={classes.labels[0]!r}), "
+        "or count with positive=."
+    )
+
+
+def in_averages(counts: ClassCounts) -> Array:
+    """Which classes an average covers: those that occur, but for the ignored one."""
+    occurs: Array = counts.tp + counts.fp + counts.fn > 0
+    return occurs if counts.averaged is None else occurs & counts.averaged
+
+
+def pooled(counts: ClassCounts) -> ClassCounts:
+    """The averaged classes as one."""
+    covered = in_averages(counts)
+    parts = (counts.tp, counts.fp, counts.fn, counts.tn)
+    return ClassCounts(*((part * covered).sum(axis=-1, keepdims=True) for part in parts))
+
+
+def averaged(name: MetricName, counts: ClassCounts, zero_division: float | None = None) -> Array:
+    """The name's average. A class's 0/0 counts as `zero_division`, or is left out if that is NaN.
+
+    By default that is 0 where scikit-learn has the metric, and NaN for the others.
+    """
+    if zero_division is None:
+        zero_division = 0.0 if name.metric.zero_division else np.nan
+    if name.average == "micro":
+        counts = pooled(counts)
+    values = apply(name, counts)
+    values = np.where(np.isnan(values), zero_division, values)
+    covered = in_averages(counts) & ~np.isnan(values)
+    weights: Any = covered
+    if name.average == "weighted":
+        support = (counts.tp + counts.fn) * covered
+        weights = np.where(support.any(axis=-1, keepdims=True), support, covered)
+    return ratio((np.where(covered, values, 0) * weights).sum(axis=-1), weights.sum(axis=-1))
