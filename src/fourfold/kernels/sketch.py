@@ -1,0 +1,278 @@
+"""Scores into the bins of sketches, with no sorting.
+
+A bin is a row of a table: least score, greatest score, rows on each side, and with weights a
+drift-free pair for each side. An empty `weights` means that there are none.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fourfold.kernels.intrinsics import on_stack, popcount, trailing_zeros
+from fourfold.kernels.jit import inline, kernel
+
+SPILL_CELL, ZERO_CELL, ONE_CELL, FIRST_WINDOW_CELL = 0, 1, 2, 3
+
+_HALF = int(np.float64(0.5).view(np.int64))
+_SIGN = np.uint64(1 << 63)
+_ONE = np.uint64(1)
+_DIGIT_BITS = 6
+_BLOCK = 1024
+
+
+@inline
+def _key(score: Any, folded: bool) -> Any:
+    wide = np.float64(score)
+    size = np.float64(abs(min(wide, 1.0 - wide) if folded else wide)).view(np.int64)
+    depth = _HALF - size if folded else size
+    return -depth if wide < (0.5 if folded else 0.0) else depth
+
+
+@inline
+def _add_pair(table: Any, row: Any, column: Any, value: float, lost: float) -> None:
+    before = table[row, column]
+    total = before + value
+    taken = total - before
+    table[row, column] = total
+    table[row, column + _ONE] += (before - (total - taken)) + (value - taken) + lost
+
+
+@inline
+def _clear(bins: Any) -> None:
+    for row in range(len(bins)):
+        for column in range(bins.shape[1]):
+            bins[row, column] = 0
+        bins[row, 0], bins[row, 1] = np.inf, -np.inf
+
+
+@inline
+def _count(table: Any, row: Any, score: Any, side: Any) -> None:
+    table[row, 0] = min(table[row, 0], score)
+    table[row, 1] = max(table[row, 1], score)
+    table[row, np.uint64(2 + side)] += np.float32(1)
+
+
+@kernel
+def _rank(keys: Any, floor: int, budget: int, out_ranks: Any, out_trie: Any) -> tuple[int, int]:
+    """Number each key's bin, in order, at the least shift from `floor` that fits the budget.
+
+    Descends a trie six bits at a time. A bin's word has a bit for each occupied child, so a
+    child's rank is a popcount away. Returns the number of bins, and the shift.
+    """
+    differing = np.uint64(0)
+    for at in range(len(keys)):
+        differing |= keys[at] ^ keys[0]
+        out_ranks[at] = 0
+    differing = differing >> np.uint64(floor) << np.uint64(floor)
+    if not differing:
+        return min(len(keys), 1), floor
+    lowest = trailing_zeros(differing)
+    shift = lowest
+    while differing >> np.uint64(shift) > _ONE:
+        shift += 1
+    shift += 1
+
+    words, next_words, firsts = out_trie[0], out_trie[1], out_trie[2]
+    words[0], firsts[0] = 1, 0
+    count, digit_mask, digit_shift, full = 1, np.uint64(0), np.uint64(0), False
+    while True:
+        step = 0 if full or count == len(keys) else min(_DIGIT_BITS, shift - lowest)
+        shift -= step
+        next_mask, next_shift = np.uint64((1 << step) - 1), np.uint64(shift)
+        for parent in range(count):
+            next_words[parent] = 0
+        for at in range(len(keys)):
+            key, above = keys[at], out_ranks[at]
+            earlier = (_ONE << ((key >> digit_shift) & digit_mask)) - _ONE
+            rank = firsts[above] + np.uint64(popcount(words[above] & earlier))
+            out_ranks[at] = rank
+            next_words[rank] |= _ONE << ((key >> next_shift) & next_mask)
+        if not step:
+            return count, shift if full else floor
+        words, next_words = next_words, words
+        digit_mask, digit_shift = next_mask, next_shift
+        span = _ONE
+        while True:
+            children = 0
+            for parent in range(count):
+                firsts[parent] = children
+                children += popcount(words[parent])
+            if children <= budget:
+                break
+            # Too many: give up the digit's last bit, which joins children two by two.
+            kept = _ONE if span == 32 else ~np.uint64(0) // ((_ONE << (span + span)) - _ONE)
+            for parent in range(count):
+                words[parent] = (words[parent] | words[parent] >> span) & kept
+            digit_mask &= ~span
+            span, shift, full = span + span, shift + 1, True
+        count = children
+
+
+@kernel
+def bin_rows(
+    scores: Any,
+    sides: Any,
+    weights: Any,
+    spans: Any,
+    folded: bool,
+    budget: int,
+    out_keys: Any,
+    out_ranks: Any,
+    out_trie: Any,
+    out_bins: Any,
+    out_starts: Any,
+    out_shifts: Any,
+) -> None:
+    """A sketch for each span of rows and each column of `scores`, which is (columns, rows).
+
+    `sides` has a line for each column, or one for all. `out_shifts` comes holding the floors.
+    """
+    filled, columns = 0, len(scores)
+    first_pair = 2 + (out_bins.shape[1] - 2) // 3
+    for sketch in range(len(out_shifts)):
+        begin, end = spans[sketch // columns, 0], spans[sketch // columns, 1]
+        column = sketch % columns
+        own, own_sides = scores[column][begin:end], sides[column % len(sides)][begin:end]
+        for at in range(len(own)):
+            out_keys[at] = np.uint64(_key(own[at], folded)) ^ _SIGN
+        count, out_shifts[sketch] = _rank(
+            out_keys[: len(own)], out_shifts[sketch], budget, out_ranks, out_trie
+        )
+        bins = out_bins[filled : filled + count]
+        _clear(bins)
+        for at in range(len(own)):
+            # Adding zero turns -0.0 into 0.0.
+            _count(bins, out_ranks[at], own[at] + 0.0, own_sides[at])
+            if len(weights):
+                pair = np.uint64(first_pair + 2 * own_sides[at])
+                _add_pair(bins, out_ranks[at], pair, weights[begin + at], 0.0)
+        filled += count
+        out_starts[sketch + 1] = filled
+
+
+@kernel
+def merge_bins(
+    source: Any,
+    spans: Any,
+    first_spans: Any,
+    sides: int,
+    folded: bool,
+    budget: int,
+    out_keys: Any,
+    out_ranks: Any,
+    out_trie: Any,
+    out_bins: Any,
+    out_starts: Any,
+    out_shifts: Any,
+) -> None:
+    """Each sketch from its spans of `source`, whose bins may come in any order."""
+    filled = 0
+    for sketch in range(len(out_shifts)):
+        taken = 0
+        for span in range(first_spans[sketch], first_spans[sketch + 1]):
+            part = source[spans[span, 0] : spans[span, 1]]
+            keys = out_keys[taken:]
+            for at in range(len(part)):
+                keys[at] = np.uint64(_key(part[at, 0], folded)) ^ _SIGN
+            taken += len(part)
+        count, out_shifts[sketch] = _rank(
+            out_keys[:taken], out_shifts[sketch], budget, out_ranks, out_trie
+        )
+        bins = out_bins[filled : filled + count]
+        _clear(bins)
+        taken = 0
+        for span in range(first_spans[sketch], first_spans[sketch + 1]):
+            part = source[spans[span, 0] : spans[span, 1]]
+            ranks = out_ranks[taken:]
+            for at in range(len(part)):
+                row = ranks[at]
+                bins[row, 0] = min(bins[row, 0], part[at, 0])
+                bins[row, 1] = max(bins[row, 1], part[at, 1])
+                for side in range(sides):
+                    bins[row, np.uint64(2 + side)] += part[at, np.uint64(2 + side)]
+                for pair in range(2 + sides, source.shape[1], 2):
+                    _add_pair(bins, row, np.uint64(pair), part[at, pair], part[at, pair + 1])
+            taken += len(part)
+        filled += count
+        out_starts[sketch + 1] = filled
+
+
+@kernel
+def bin_in_windows(
+    scores: Any,
+    sides: Any,
+    weights: Any,
+    folded: bool,
+    shift: int,
+    windows: Any,
+    out_table: Any,
+    out_spilled: Any,
+) -> int:
+    """One pass into a table that is indexed by the shifted key. Returns the rows that missed it.
+
+    `windows` is the first shifted key and the number of cells, for the negative keys and then
+    for the others. Scores of exactly 0 and 1 are common and far from the rest, so each has a cell.
+    """
+    _clear(out_table)
+    low_first, low_cells, high_first, high_cells = windows[0], windows[1], windows[2], windows[3]
+    first_pair = 2 + (out_table.shape[1] - 2) // 3
+    cells = on_stack(np.uint32, _BLOCK)
+    spilled = 0
+    for begin in range(0, len(scores), _BLOCK):
+        block, block_sides = scores[begin : begin + _BLOCK], sides[begin : begin + _BLOCK]
+        missed = 0
+        for at in range(len(block)):
+            key = _key(block[at], folded) >> shift
+            cell = SPILL_CELL
+            if np.uint64(key - low_first) < np.uint64(low_cells):
+                cell = FIRST_WINDOW_CELL + key - low_first
+            if np.uint64(key - high_first) < np.uint64(high_cells):
+                cell = FIRST_WINDOW_CELL + low_cells + key - high_first
+            if block[at] == 0:
+                cell = ZERO_CELL
+            if block[at] == 1:
+                cell = ONE_CELL
+            cells[at] = cell
+            missed += cell == SPILL_CELL
+        for at in range(len(block)):
+            _count(out_table, cells[at], block[at], block_sides[at])
+        if len(weights):
+            for at in range(len(block)):
+                pair = np.uint64(first_pair + 2 * block_sides[at])
+                _add_pair(out_table, cells[at], pair, weights[begin + at], 0.0)
+        if missed:
+            for at in range(len(block)):
+                if cells[at] == SPILL_CELL:
+                    out_spilled[spilled] = begin + at
+                    spilled += 1
+    return spilled
+
+
+@kernel
+def occupied_cells(table: Any, folded: bool, shift: int, out_bins: Any) -> tuple[int, int, bool]:
+    """Copy out the table's bins.
+
+    Returns their number, how many there would be at one less shift at the least, and whether
+    each holds a single score.
+    """
+    count, finer, single = 0, 0, True
+    for cell in range(ZERO_CELL, len(table)):
+        least, greatest = table[cell, 0], table[cell, 1]
+        if least <= greatest:
+            for column in range(table.shape[1]):
+                out_bins[count, column] = table[cell, column] + 0.0
+            count += 1
+            single &= least == greatest
+            if cell >= FIRST_WINDOW_CELL:
+                apart = (_key(least, folded) ^ _key(greatest, folded)) >> max(shift - 1, 0)
+                finer += 1 + (apart != 0)
+    return count, finer, single
+
+
+@kernel
+def order_by_group(groups: Any, out_next: Any, out_order: Any) -> None:
+    """A counting sort. `out_next` comes holding where each group's rows begin."""
+    for row in range(len(groups)):
+        group = np.uint64(groups[row])
+        out_order[np.uint64(out_next[group])] = row
+        out_next[group] += 1
