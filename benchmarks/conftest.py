@@ -10,7 +10,18 @@ from pathlib import Path
 
 import pytest
 
-PEERS = "numba numpy pyarrow polars duckdb scikit-learn torch torchmetrics rapidstats river".split()
+PEERS = [
+    "numba",
+    "numpy",
+    "pyarrow",
+    "polars",
+    "duckdb",
+    "scikit-learn",
+    "torch",
+    "torchmetrics",
+    "rapidstats",
+    "river",
+]
 RESULTS = []
 
 

@@ -32,3 +32,8 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _unpickle(name: str, plain: dict[str, Any]) -> Any:
+    """Every pickle names this function, so it stays here under this name for good."""
+    return __getattr__(name)._from_plain(plain)

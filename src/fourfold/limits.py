@@ -7,6 +7,7 @@ from fourfold.errors import FourfoldError
 # A cell's key packs its group, truth and prediction into one int64.
 CODE_BITS = 21
 MOST_CODES = (1 << CODE_BITS) - 1
+ID_HINT = "Was a column of ids or scores given by mistake?"
 
 
 @dataclass(frozen=True, kw_only=True)

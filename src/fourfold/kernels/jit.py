@@ -11,7 +11,7 @@ from numba.core.caching import FunctionCache
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_SHARED_SOURCES = ("jit.py", "intrinsics.py")
+_SHARED_SOURCES = ("jit.py", "intrinsics.py", "lanes.py")
 _SHARED_DIGEST = hashlib.sha256(
     b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED_SOURCES)
 ).hexdigest()

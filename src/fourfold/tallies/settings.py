@@ -8,6 +8,7 @@ from typing import Any
 
 from fourfold.errors import FourfoldError, listed, shown
 from fourfold.inputs.labels import Label, NotALabel, as_label
+from fourfold.inputs.spelling import Spelling, parse_label, typed_labels
 from fourfold.limits import Limits
 
 SCORE_TYPES = ("probability", "logit", "raw")
@@ -154,3 +155,21 @@ def _check_named_labels(settings: Settings) -> None:
             f"ignore is {shown(ignore)} and the labels are {listed(labels)}. "
             "Text never equals a number: use one kind."
         )
+
+
+def text_settings(
+    limits: Limits, spelling: Spelling, *, labels: Any = None, **given: Any
+) -> Settings:
+    """Settings for a text file, whose labels may be named by their text or by their value."""
+
+    def cleaned(name: str, value: Any) -> str:
+        return Spelling(frozenset(), spelling.fold_case).clean(_one_label(name, value)) or ""
+
+    if isinstance(labels, Iterable) and not isinstance(labels, str | bytes | Set | range):
+        labels = typed_labels([cleaned("labels", label) for label in labels])
+    labels = declared_labels(labels, limits)
+    for name in ("positive", "ignore"):
+        if given.get(name) is not None:
+            text = cleaned(name, given[name])
+            given[name] = text if labels and isinstance(labels[0], str) else parse_label(text)
+    return checked_settings(limits, labels=labels, **given)

@@ -1,0 +1,81 @@
+"""The verbs that ConfusionCounter and PairedCounter share."""
+
+from typing import Any, ClassVar, Self
+
+import fourfold
+from fourfold.counters.engine import Engine
+from fourfold.errors import FourfoldError, listed
+from fourfold.limits import Limits
+from fourfold.snapshot.saved import from_plain, to_plain
+from fourfold.tallies.bundle import Tallies
+from fourfold.tallies.settings import Settings
+from fourfold.tallies.state import from_state, to_state
+
+
+class EngineCounter:
+    _KIND: ClassVar[str]
+    _NAME: ClassVar[str]
+
+    def __init__(self, settings: Settings, limits: Limits, threads: int | None) -> None:
+        self._engine = Engine(settings, limits, threads)
+        self._lock = self._engine.lock
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """Forget whatever is held outside the engine."""
+
+    def _settle(self) -> None:
+        """Bring whatever is held outside the engine into it."""
+
+    def _freeze(self) -> Tallies:
+        with self._lock:
+            self._settle()
+            return self._engine.freeze()
+
+    def _absorb(self, other: Tallies) -> None:
+        with self._lock:
+            self._settle()
+            self._engine.absorb(other)
+
+    def reset(self) -> None:
+        """Forget every row, and every label that was not declared."""
+        with self._lock:
+            self._engine.reset()
+            self._start_afresh()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The settings and counts as plain Python values, for a checkpoint."""
+        return to_plain(self._KIND, to_state(self._freeze()))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Replace the counts with a state's. A counter with no settings takes the state's too."""
+        tallies = self._read(state)
+        with self._lock:
+            self._engine.restore(tallies, adopt=self._engine.settings == Settings())
+            self._start_afresh()
+
+    @classmethod
+    def _read(cls, plain: dict[str, Any]) -> Tallies:
+        state = from_plain(plain, cls._KIND)
+        try:
+            return from_state(state)
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise FourfoldError(f"This state of a {cls._NAME} is damaged: {error!r}.") from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        plain = self.state_dict() | {"threads": self._engine.threads}
+        return fourfold._unpickle, (self._NAME, plain)
+
+    @classmethod
+    def _from_plain(cls, plain: dict[str, Any]) -> Self:
+        tallies = cls._read(plain)
+        counter = cls.__new__(cls)
+        EngineCounter.__init__(counter, Settings(), tallies.limits, plain.get("threads"))
+        counter._engine.restore(tallies, adopt=True)
+        return counter
+
+    def __repr__(self) -> str:
+        tallies = self._freeze()
+        labels = [label for label in tallies.labels if label is not None]
+        among = f", labels {listed(labels, 6)}" if labels else ""
+        return f"<{self._NAME}: {tallies.cells.total_rows:,} rows{among}>"

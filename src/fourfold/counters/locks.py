@@ -1,0 +1,43 @@
+"""Locks that a fork leaves free, with the state that they guard whole."""
+
+import os
+import sys
+import threading
+import weakref
+from typing import Any
+
+_locks: "weakref.WeakSet[Any]" = weakref.WeakSet()
+_registry = threading.RLock()
+_held: list[Any] = []
+
+
+def fork_safe_lock() -> "threading.RLock":
+    lock = threading.RLock()
+    with _registry:
+        _locks.add(lock)
+    return lock
+
+
+def _take_all() -> None:
+    compiler = sys.modules.get("numba.core.compiler_lock")
+    while True:
+        _registry.acquire()
+        _held.append(_registry)
+        locks = [*_locks, *filter(None, [compiler and compiler.global_compiler_lock._lock])]
+        for lock in locks:
+            # Its holder may be waiting for one that is held here, so let go and try again.
+            if not lock.acquire(timeout=0.05):
+                _free_all()
+                break
+            _held.append(lock)
+        else:
+            return
+
+
+def _free_all() -> None:
+    while _held:
+        _held.pop().release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_take_all, after_in_parent=_free_all, after_in_child=_free_all)

@@ -1,0 +1,108 @@
+"""Whatever a user passes, as NumPy or Arrow, without a copy and without importing its library."""
+
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.errors import FourfoldError, shown
+
+Array = NDArray[Any]
+
+
+def library_of(value: Any) -> set[str]:
+    return {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+
+
+def is_arrow(value: Any) -> bool:
+    return type(value).__module__.startswith("pyarrow")
+
+
+def named_columns(value: Any) -> dict[str, Any] | None:
+    """The columns of a mapping, a frame or an Arrow table, or None for anything else."""
+    if isinstance(value, np.ndarray):
+        return None
+    if isinstance(value, Mapping):
+        pairs = list(value.items())
+    elif hasattr(value, "column_names"):
+        pairs = list(zip(value.column_names, value.columns, strict=True))
+    elif hasattr(value, "get_columns"):
+        pairs = [(column.name, column) for column in value.get_columns()]
+    elif hasattr(value, "columns") and hasattr(value, "items"):
+        pairs = list(value.items())
+    else:
+        return None
+    columns = {str(name): column for name, column in pairs}
+    if len(columns) < len(pairs):
+        raise FourfoldError(f"Two columns share a name, among {shown([n for n, _ in pairs])}.")
+    return columns
+
+
+def as_array(value: Any, name: str) -> Any:
+    """A NumPy array (masked, perhaps), or an Arrow array or chunked array."""
+    if type(value) is np.ndarray or isinstance(value, np.ma.MaskedArray):
+        return value
+    if isinstance(value, list | tuple):
+        return _from_sequence(value)
+    if (columns := named_columns(value)) is not None:
+        if len(columns) == 1:
+            return as_array(*columns.values(), name)
+        if isinstance(value, Mapping):
+            raise FourfoldError(f"{name} is a mapping of {len(columns)} columns. Pass one column.")
+        return np.asarray(value)
+    if is_arrow(value) and hasattr(value, "null_count"):
+        return value
+    libraries = library_of(value)
+    if "torch" in libraries:
+        return _from_tensor(value)
+    if "pandas" in libraries and hasattr(value, "dtype"):
+        return _from_pandas(value)
+    if hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__"):
+        import pyarrow as pa
+
+        if str(getattr(value, "dtype", "")) in ("Object", "Int128", "UInt128"):
+            return _from_sequence(value.to_list())
+        return pa.chunked_array(
+            value if hasattr(value, "__arrow_c_stream__") else [pa.array(value)]
+        )
+    if hasattr(value, "__array__") or isinstance(value, memoryview):
+        return np.asarray(value)
+    if hasattr(value, "__dlpack__"):
+        return np.from_dlpack(value)
+    if hasattr(value, "toarray"):
+        raise FourfoldError(f"{name} is a sparse matrix. For indicators, use MultilabelCounter.")
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Set):
+        return _from_sequence(list(value))
+    raise FourfoldError(
+        f"{name} is {shown(value)}. Pass an array, a column or a list; for one row, use add()."
+    )
+
+
+def _from_sequence(values: Any) -> Array:
+    """As objects, since NumPy would turn [1, "1"] into text and a huge integer into a float."""
+    first = values[0] if values else None
+    if isinstance(first, list | tuple) or getattr(first, "ndim", 0):
+        rows = [row.tolist() if hasattr(row, "tolist") else row for row in values]
+        return np.array(rows, dtype=object)
+    return np.fromiter(values, object, len(values))
+
+
+def _from_tensor(tensor: Any) -> Any:
+    tensor = tensor.detach().cpu()
+    if tensor.is_sparse:
+        tensor = tensor.to_dense()
+    if tensor.is_floating_point() and str(tensor.dtype)[6:] not in ("float64", "float16"):
+        tensor = tensor.float()
+    return tensor.resolve_neg().numpy()
+
+
+def _from_pandas(column: Any) -> Any:
+    if isinstance(column.dtype, np.dtype):
+        return column.to_numpy()
+    import pyarrow as pa
+
+    try:
+        return pa.array(column)
+    except (pa.ArrowException, TypeError, OverflowError):  # Mixed categories, or sparse.
+        return column.to_numpy(dtype=object)

@@ -1,0 +1,46 @@
+"""The buffers of an Arrow array, as NumPy views."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fourfold.inputs.arrays import Array
+
+_DTYPES = {"halffloat": "float16", "float": "float32", "double": "float64"} | {
+    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+class Bits(NamedTuple):
+    """Packed flags, least significant first, from an offset below 8."""
+
+    data: Array
+    offset: int
+    length: int
+
+    @classmethod
+    def of(cls, flags: Array) -> "Bits":
+        return cls(np.packbits(flags, bitorder="little"), 0, len(flags))
+
+    def unpacked(self) -> Array:
+        flags = np.unpackbits(self.data, count=self.offset + self.length, bitorder="little")
+        return flags[self.offset :]
+
+
+def bits_in(array: Any, buffer: int) -> Bits:
+    data = np.frombuffer(array.buffers()[buffer], np.uint8)
+    return Bits(data[array.offset // 8 :], array.offset % 8, len(array))
+
+
+def validity(array: Any) -> Bits | None:
+    return bits_in(array, 0) if array.null_count else None
+
+
+def numeric_dtype(array: Any) -> str | None:
+    return _DTYPES.get(str(array.type))
+
+
+def items_in(array: Any, dtype: Any, extra: int = 0) -> Array:
+    """The items of the second buffer, nulls and all."""
+    size = np.dtype(dtype).itemsize
+    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array) + extra, array.offset * size)

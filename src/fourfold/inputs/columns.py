@@ -1,0 +1,102 @@
+"""An array of any shape as one run of rows, which is read a piece at a time."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import accumulate
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fourfold.errors import FourfoldError, RowError
+from fourfold.inputs.arrays import as_array
+
+Shape = tuple[int, ...]
+_SHORT_CHUNK = 16_384
+
+
+def squeezed(shape: Shape) -> Shape:
+    """(N, 1) is (N,)."""
+    return shape[:1] if shape[1:] == (1,) else shape
+
+
+class Column:
+    def __init__(self, value: Any, name: str) -> None:
+        self.name = name
+        array = as_array(value, name)
+        self.repeat = 1
+        """How many rows each value stands for."""
+        if isinstance(array, np.ndarray):
+            if array.ndim == 0:
+                raise FourfoldError(f"{name} is one value. Pass an array, or use add() for a row.")
+            self.shape: Shape = array.shape
+            self.chunks: list[Any] = [array.reshape(-1)]
+        else:
+            self.shape = (len(array),)
+            self.chunks = _chunks_of(array)
+        self._starts = [0, *accumulate(map(len, self.chunks))]
+
+    @property
+    def edges(self) -> Sequence[int]:
+        """The rows that no piece may cross."""
+        return [start * self.repeat for start in self._starts[1:-1]]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether kernels can read any piece where it lies, so that its size costs no memory."""
+        chunk = self.chunks[0]
+        if self.repeat > 1:
+            return False
+        if type(chunk) is np.ndarray:
+            return chunk.dtype.kind in "iub" and chunk.dtype.isnative and chunk.flags.c_contiguous
+        whole = str(getattr(chunk, "type", "")).startswith(("int", "uint"))
+        return whole and not any(chunk.null_count for chunk in self.chunks)
+
+    def fit(self, shape: Shape) -> "Column":
+        """Take one value for each row of `shape`, or for each item of its first axis."""
+        if squeezed(self.shape) == shape[:1]:
+            self.repeat = prod(shape[1:])
+        elif self.shape != shape:
+            per_item = f", or one value for each of its {shape[0]:,} items" * (len(shape) > 1)
+            raise FourfoldError(
+                f"{self.name} has shape {self.shape} and truth has shape {shape}. "
+                f"It needs one value for each row of truth{per_item}."
+            )
+        return self
+
+    def piece(self, start: int, stop: int) -> Any:
+        """The values that stand for these rows, once each."""
+        start, stop = start // self.repeat, -(-stop // self.repeat)
+        place = bisect_right(self._starts, start) - 1
+        chunk, first = self.chunks[place], self._starts[place]
+        return chunk if stop - start == len(chunk) else chunk[start - first : stop - first]
+
+    def spread(self, values: Any, start: int, stop: int) -> Any:
+        """From an array with an entry for each value of a piece, one with an entry a row."""
+        if self.repeat == 1:
+            return values
+        ends = np.arange(start // self.repeat, -(-stop // self.repeat) + 1) * self.repeat
+        return np.repeat(values, np.diff(ends.clip(start, stop)))
+
+    def fault(self, row: int, problem: str) -> RowError:
+        return fault_at(self.name, self.shape, row // self.repeat, problem)
+
+
+def fault_at(name: str, shape: Shape, row: int, problem: str) -> RowError:
+    if len(squeezed(shape)) == 1:
+        return RowError(name, row, problem)
+    return RowError(name, tuple(map(int, np.unravel_index(row, shape))), problem)
+
+
+def _chunks_of(array: Any) -> list[Any]:
+    if not hasattr(array, "chunks"):
+        return [array]
+    chunks = [chunk for chunk in array.chunks if len(chunk)]
+    if len(chunks) != 1 and len(array) <= _SHORT_CHUNK * len(chunks):
+        import pyarrow as pa
+
+        # Copying short chunks costs less than visiting each. Some dictionaries will not unify.
+        with suppress(pa.ArrowException):
+            return [pa.concat_arrays(chunks) if chunks else pa.nulls(0)]
+    return chunks
