@@ -22,7 +22,7 @@ class Limits:
     """Non-zero (group, truth, prediction) cells."""
     matrix_cells: int = 250_000_000
     """Cells of a dense matrix that `.matrix` will allocate."""
-    sketch_bins: int = 131_072
+    sketch_bins: int = 65_536
     """Bins of one score sketch. Score metrics are exact while the distinct scores fit."""
     sketch_total_bins: int = 4_194_304
     """Bins that the sketches of all classes share."""
