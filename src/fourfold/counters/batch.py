@@ -92,11 +92,10 @@ def _check_prediction(pred: Column, shape: tuple[int, ...], flatten: bool) -> No
             "use MultilabelCounter."
         )
     if squeezed(pred.shape) != squeezed(shape):
+        advice = " Take the argmax of one-hot rows." if len(squeezed(shape)) > 1 else ""
         raise FourfoldError(
             f"truth has shape {shape} and {pred.name} has shape {pred.shape}. They must be the "
-            "same, since nothing broadcasts."
-            + " Take the argmax of one-hot rows."
-            * (shape[1:] > ())
+            f"same, since nothing broadcasts.{advice}"
         )
 
 

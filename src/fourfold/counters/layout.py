@@ -65,7 +65,7 @@ def _match_names(scores: Scores, names: list[str], labels: tuple[Label, ...]) ->
     elif any(places.get(x, at) != at for at, x in enumerate(labels) if isinstance(x, str)):
         raise FourfoldError(
             f"The score columns {listed(names)} name only some of the labels {listed(labels)}, "
-            "and in another order. Name every column as its label, or put them in the labels' order."
+            "and in another order. Name every column as its label, or follow the labels' order."
         )
 
 

@@ -12,17 +12,17 @@ import numpy as np
 
 from fourfold.counters.batch import Batch
 from fourfold.counters.judging import Judge, MissingScore, Skip
+from fourfold.counters.predicting import Decided, predictions
 from fourfold.counters.reducing import Entries, reduce
 from fourfold.errors import FourfoldError, RowError
 from fourfold.inputs.arrays import Array
 from fourfold.inputs.arrow import Bits
-from fourfold.inputs.coding import Coded, TooMany, encode, with_nulls
+from fourfold.inputs.coding import Coded, TooMany, encode, joined, with_nulls
 from fourfold.inputs.columns import Column, fault_at
 from fourfold.inputs.labels import GroupKey, Label, NotALabel
 from fourfold.inputs.numbers import as_floats
 from fourfold.inputs.scores import rows_of
 from fourfold.inputs.spelling import parse_label
-from fourfold.kernels.deciding import apply_threshold, argmax_planes, argmax_rows
 from fourfold.limits import ID_HINT
 from fourfold.tallies.settings import ScoreLayout
 
@@ -31,13 +31,6 @@ _MOST_FAULTS = 1000
 _HEAVIEST = 1e290
 # Room for values that occur only in skipped rows, or that are spellings of one another.
 _SPARE_VALUES = 1024
-
-
-class _Decided:
-    """A prediction that scores gave, which needs no judging."""
-
-    def __init__(self, label: Label | None) -> None:
-        self.label = label
 
 
 class Piece:
@@ -109,7 +102,7 @@ class Piece:
             return [truth, pred]
         group = parts[0].through(lambda values: [(value,) for value in values])
         for part in parts[1:]:
-            group = _joined(group.certain(), part.certain(), limits.groups + _SPARE_VALUES)
+            group = joined(group.certain(), part.certain(), limits.groups + _SPARE_VALUES)
         return [truth, pred, group]
 
     def _apply_scores(self, truth: Coded, pred: Coded | None) -> Coded:
@@ -121,14 +114,7 @@ class Piece:
             raise self.score_fault(error) from None
         cutoff = self._judge.settings.cutoff
         if pred is None and (block.shape[1] > 1 or cutoff is not None):
-            codes, any_nan = _decide(block, first, rows, cutoff)
-            classes = max(block.shape[1], 2)
-
-            def lookup(used: Array) -> list[Any]:
-                names = layout.classes if layout else [None] * classes
-                return [MissingScore if x == classes else _Decided(names[x]) for x in used.tolist()]
-
-            return Coded(codes, 0, max(classes - 1 + any_nan, 1).bit_length(), lookup)
+            return predictions(block, first, rows, cutoff, layout)
         pred = pred or replace(truth)
         if not np.isnan(block.min()):
             return pred
@@ -180,7 +166,7 @@ class Piece:
         judge = self._judge
         return [
             judge.spelled(value.label)
-            if type(value) is _Decided
+            if type(value) is Decided
             else judge.pred(value, self._layout)
             for value in values
         ]
@@ -308,34 +294,3 @@ def _distinct(codes: Array, span: int) -> Array:
     seen = np.zeros(span, bool)
     seen[codes] = True
     return seen.nonzero()[0]
-
-
-def _decide(block: Array, first: int, rows: int, cutoff: float | None) -> tuple[Array, bool]:
-    _, classes, plane = block.shape
-    flat = block.reshape(-1)
-    codes = np.empty(rows, np.uint8 if classes < 256 else np.uint32)
-    if classes == 1:
-        assert cutoff is not None
-        return codes, apply_threshold(flat[first : first + rows], cutoff, codes)
-    if plane == 1:
-        return codes, argmax_rows(flat[first * classes : (first + rows) * classes], classes, codes)
-    return codes, argmax_planes(flat, classes, plane, first, codes)
-
-
-def _joined(keys: Coded, part: Coded, most: int) -> Coded:
-    """The codes of each row's key with one more part."""
-    pairs = keys.from_zero().astype(np.int64)
-    pairs <<= part.bits
-    np.bitwise_or(pairs, part.from_zero(), out=pairs, dtype=np.int64, casting="unsafe")
-
-    def unpack(values: list[Any]) -> list[Any]:
-        whole = np.array([value for value in values if value is not TooMany], np.int64)
-        sides = []
-        for coded, codes in ((keys, whole >> part.bits), (part, whole & ((1 << part.bits) - 1))):
-            used, places = np.unique(codes, return_inverse=True)
-            found = coded.lookup(used)
-            sides.append([found[place] for place in places.tolist()])
-        joined = [key if key is TooMany else (*key, x) for key, x in zip(*sides, strict=True)]
-        return joined + [TooMany] * (len(values) - len(whole))
-
-    return encode(pairs, most).through(unpack)

@@ -234,3 +234,22 @@ def _encode_strings(array: Any, kind: str, most: int) -> Coded:
 def _entries(dictionary: Any, places: list[Any]) -> list[Any]:
     entries = dictionary.to_pylist() if len(dictionary) <= 8 * len(places) else dictionary
     return [entries[place] if isinstance(place, int) else place for place in places]
+
+
+def joined(keys: Coded, part: Coded, most: int) -> Coded:
+    """The codes of each row's key with one more part."""
+    pairs = keys.from_zero().astype(np.int64)
+    pairs <<= part.bits
+    np.bitwise_or(pairs, part.from_zero(), out=pairs, dtype=np.int64, casting="unsafe")
+
+    def unpack(values: list[Any]) -> list[Any]:
+        whole = np.array([value for value in values if value is not TooMany], np.int64)
+        sides = []
+        for coded, codes in ((keys, whole >> part.bits), (part, whole & ((1 << part.bits) - 1))):
+            used, places = np.unique(codes, return_inverse=True)
+            found = coded.lookup(used)
+            sides.append([found[place] for place in places.tolist()])
+        joined = [key if key is TooMany else (*key, x) for key, x in zip(*sides, strict=True)]
+        return joined + [TooMany] * (len(values) - len(whole))
+
+    return encode(pairs, most).through(unpack)

@@ -70,9 +70,9 @@ class Scores:
         first = start // per_item
         part = array[first : -(-stop // per_item)]
         plane = prod(array.shape[self._axis + 1 :])
-        if part.ndim == 2 and self.classes > 1 and part.strides[0] == part.itemsize:
-            if part.dtype.kind == "f":
-                part, plane = part.T, len(part)
+        by_column = part.ndim == 2 and self.classes > 1 and part.strides[0] == part.itemsize
+        if by_column and part.dtype.kind == "f":
+            part, plane = part.T, len(part)
         if self._bfloat and part.dtype == np.int16:
             part = np.left_shift(part, 16, dtype=np.int32).view(np.float32)
         try:
