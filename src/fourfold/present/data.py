@@ -1,0 +1,89 @@
+"""The result of `to_dict()` as JSON, and as CSV with one value a row."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fourfold.metrics.names import bracketed
+from fourfold.present.blocks import inert, key_text
+
+_COLUMNS = (
+    "group", "metric", "value", "low", "high", "bound_low", "bound_high", "verdict", "text",
+)  # fmt: skip
+
+
+def finite(value: Any) -> Any:
+    """None in place of a number that JSON cannot hold."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_json(summary: Mapping[str, Any]) -> str:
+    # Escaping all but ASCII keeps control codes out of terminals, whatever their encoding.
+    return json.dumps(summary, allow_nan=False).replace("\x7f", "\\u007f")
+
+
+def as_csv(summary: Mapping[str, Any]) -> str:
+    rows = list(_rows(summary))
+    used = set().union(*rows)
+    columns = [column for column in _COLUMNS if column in used]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue().removesuffix("\n")
+
+
+def _cell(value: Any) -> Any:
+    """Text that a spreadsheet will not run. Some split cells at semicolons, whatever the quotes."""
+    if not isinstance(value, str):
+        return value
+    return ";".join(
+        f"'{part}" if part.lstrip(' "').startswith(("=", "+", "-", "@")) else part
+        for part in inert(value).split(";")
+    )
+
+
+def _rows(summary: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    skipped = summary["skipped"]
+    yield {"metric": "rows_read", "value": summary["rows"] + sum(skipped.values())}
+    yield {"metric": "rows_counted", "value": summary["rows"]}
+    yield {"metric": "rows_skipped", "value": sum(skipped.values())}
+    for reason, count in skipped.items():
+        yield {"metric": f"rows_skipped{bracketed(reason)}", "value": count}
+    if summary.get("level") is not None:
+        yield {"metric": "level", "value": summary["level"]}
+    yield from _values(summary)
+    for truth, pred, count in _cells(summary):
+        yield {"metric": f"matrix{bracketed(truth)}{bracketed(pred)}", "value": count}
+    for group in summary.get("groups", ()):
+        where = {"group": key_text(group["key"], most=2**31)}
+        yield where | {"metric": "rows_counted", "value": group["rows"]}
+        yield from (where | row for row in _values(group))
+    for result in summary.get("requirements", ()):
+        where = {"group": key_text(result["group"], most=2**31)} if result["group"] else {}
+        found = {column: result[column] for column in ("value", "low", "high", "verdict")}
+        yield where | {"metric": result["requirement"]} | found
+    if "explanation" in summary:
+        for paragraph in summary["explanation"].split("\n\n"):
+            yield {"metric": "explanation", "text": " ".join(paragraph.split())}
+
+
+def _values(part: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    intervals, bounds = part.get("intervals", {}), part.get("bounds", {})
+    for name, value in part["metrics"].items():
+        row = {"metric": name, "value": value}
+        if name in intervals:
+            row["low"], row["high"] = intervals[name]
+        if name in bounds:
+            row["bound_low"], row["bound_high"] = bounds[name]
+        yield row
+
+
+def _cells(summary: Mapping[str, Any]) -> Iterator[Any]:
+    yield from summary.get("cells") or ()
+    for truth, row in zip(summary["labels"], summary.get("matrix") or (), strict=False):
+        pairs = zip(summary["labels"], row, strict=True)
+        yield from ((truth, pred, count) for pred, count in pairs if count)

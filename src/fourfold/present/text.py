@@ -1,0 +1,102 @@
+"""A report's blocks for a terminal, as Markdown, and for a notebook."""
+
+import html
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from fourfold.present.blocks import Block, Grid, Printable, inert
+
+WIDTH = 100
+# An underscore inside a word is no emphasis, and metric names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?![0-9])|:(?=//)")
+
+
+def width_of(text: str) -> int:
+    """Columns on a terminal, where Hangul takes two a character and accents none."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def as_text(blocks: Iterable[Block]) -> Printable:
+    parts = [_wrapped(block) if isinstance(block, str) else _aligned(block) for block in blocks]
+    return Printable("\n\n".join(parts))
+
+
+def _wrapped(paragraph: str) -> str:
+    lines = []
+    for line in map(inert, paragraph.split("\n")):
+        indent = " " * (len(line) - len(line.lstrip()))
+        lines.append(textwrap.fill(line, WIDTH, subsequent_indent=indent, break_on_hyphens=False))
+    return "\n".join(lines)
+
+
+def _aligned(grid: Grid) -> str:
+    rows = [[inert(cell) for cell in row] for row in (grid.header, *grid.rows)]
+    widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
+    lines = [inert(grid.title)] if grid.title else []
+    if grid.over:
+        lines.append(" " * (sum(widths[: grid.left]) + 2 * grid.left) + grid.over)
+    for row in rows:
+        gaps = (" " * (width - width_of(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = [
+            cell + gap if column < grid.left else gap + cell
+            for column, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)
+
+
+def as_markdown(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(
+        "  \n".join(_escaped(line.strip()) for line in block.split("\n"))
+        if isinstance(block, str)
+        else _markdown_table(block)
+        for block in blocks
+    )
+
+
+def _escaped(text: str) -> str:
+    return html.escape(_MARKUP.sub(r"\\\g<0>", inert(text)), quote=False)
+
+
+def _header(grid: Grid) -> Sequence[str]:
+    """Where a table has one header row, its corner names both axes."""
+    return [f"{grid.header[0]} \\ {grid.over}", *grid.header[1:]] if grid.over else grid.header
+
+
+def _markdown_table(grid: Grid) -> str:
+    rule = [":--" if column < grid.left else "--:" for column in range(len(grid.header))]
+    header, *rows = ([_escaped(cell) for cell in row] for row in (_header(grid), *grid.rows))
+    table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+    return f"### {_escaped(grid.title)}\n\n{table}" if grid.title else table
+
+
+def as_notebook_html(blocks: Iterable[Block]) -> str:
+    parts = (
+        f"<p>{_tagless(block)}</p>" if isinstance(block, str) else _html_table(block)
+        for block in blocks
+    )
+    # These classes keep MathJax from typesetting a label such as $x$.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _tagless(text: str) -> str:
+    return html.escape(inert(text)).replace("$", "<span>$</span>")
+
+
+def _html_table(grid: Grid) -> str:
+    def line(row: Sequence[str], tag: str) -> str:
+        cells = (
+            f'<{tag} style="text-align:{"left" if column < grid.left else "right"}">'
+            f"{_tagless(cell)}</{tag}>"
+            for column, cell in enumerate(row)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    title = f"<p><b>{_tagless(grid.title)}</b></p>" if grid.title else ""
+    body = "".join(line(row, "td") for row in grid.rows)
+    return f"{title}<table><thead>{line(_header(grid), 'th')}</thead><tbody>{body}</tbody></table>"
