@@ -1,1 +1,7 @@
-"""Flags to calls, results to the terminal."""
+"""The command line: flags to calls, and results to the terminal."""
+
+
+def main() -> None:
+    from fourfold.cli.app import app
+
+    app(prog_name="fourfold")

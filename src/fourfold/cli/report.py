@@ -1,0 +1,37 @@
+"""`fourfold report`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fourfold.cli.flags import OutputFlags
+from fourfold.cli.output import check_output, show
+from fourfold.errors import FourfoldError
+
+Saved = Annotated[
+    list[Path],
+    typer.Argument(metavar="SAVED...", help="Files that --save wrote.", show_default=False),
+]
+
+
+def report(saved: Saved, output: OutputFlags) -> int:
+    """Merge saved counts, and report on all their rows."""
+    from fourfold.snapshot.loading import load
+
+    check_output(output)
+    seen, total = set(), None
+    for path in saved:
+        if (real := os.path.realpath(path)) in seen:
+            raise FourfoldError(f"{path} is named twice, so its rows would count twice.")
+        seen.add(real)
+        snapshot = load(path)
+        if total is not None and type(snapshot) is not type(total):
+            kinds = f"a {type(snapshot).__name__}, and {saved[0]} a {type(total).__name__}"
+            raise FourfoldError(f"{path} holds {kinds}. Report on each kind apart.")
+        try:
+            total = snapshot if total is None else total + snapshot
+        except FourfoldError as error:
+            raise FourfoldError(f"{path} does not merge with {saved[0]}. {error}") from None
+    return show(total, output)

@@ -1,0 +1,127 @@
+"""From a source of predictions to a snapshot."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fourfold.counters.engine import Engine
+from fourfold.errors import FourfoldError, listed, shown, warn
+from fourfold.files.plan import Plan
+from fourfold.files.request import Name, Names, Request
+from fourfold.files.rows import Batch, Progress
+from fourfold.files.types import as_grid
+from fourfold.limits import Limits
+from fourfold.snapshot.snapshot import Snapshot, resolved_of
+from fourfold.tallies.bundle import Tallies
+
+
+def evaluate(
+    source: Any,
+    truth: Name | None = None,
+    pred: Name | None = None,
+    *,
+    scores: Names = None,
+    weights: Name | None = None,
+    by: Names = None,
+    labels: Any = None,
+    positive: Any = None,
+    ignore: Any = None,
+    missing: str = "error",
+    score_type: str | None = None,
+    threshold: float | None = None,
+    top_k: int | None = None,
+    class_axis: int = -1,
+    flatten: bool = False,
+    not_missing: Sequence[str] = (),
+    fold_case: bool = False,
+    truth_file: Any = None,
+    on: Names = None,
+    unmatched: str = "error",
+    duplicates: str = "error",
+    header: bool | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    quotes: bool = True,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    threads: int | None = None,
+    limits: Limits = Limits(),  # noqa: B008 (it is frozen)
+) -> Snapshot:
+    """Count the predictions in files or in a frame, of any size.
+
+    `source` is a path, glob, folder or URI, or a list of them; "-" for standard input; an open
+    file; a pandas or polars frame; a dict of columns; a DuckDB result; or any Arrow stream.
+
+    `truth`, `pred`, `scores`, `weights` and `by` name columns, or give their positions from 1.
+    Left out, `truth` and `pred` are the columns with conventional names, such as y_true and y_pred.
+    `scores` is one column, one for each class, or a column of lists. The options from `labels` to
+    `flatten` are those of `ConfusionCounter`.
+
+    `not_missing` lists words such as "NA" that are labels in this text file, and `fold_case` joins
+    labels that differ only in case.
+
+    `truth_file` is another source that holds the truth. Its rows pair by order, or by the id
+    columns that `on` names. Ids that only one side has are an error unless `unmatched` is "skip",
+    and ids that occur twice are an error unless `duplicates` is "first", "last" or "skip".
+
+    `header`, `delimiter`, `decimal`, `quotes`, `encoding` and `sheet` overrule what is found from
+    the file itself.
+    """
+    options = dict(locals())
+    return checked_snapshot(count(options.pop("source"), Request(**options)))
+
+
+def count(source: Any, request: Request, progress: Progress | None = None) -> Tallies:
+    """The tallies of one source, as they merge with those of others."""
+    with Plan(request) as plan:
+        plan.want_usual(*plan.open_usual(source))
+        for role in ("truth", "pred", "weights"):
+            if len(names := plan.names(role)) > 1:
+                raise FourfoldError(f"{role}= takes one column, and was given {listed(names)}.")
+        settings = request.settings(plan.spelling, plan.has_numeric_labels)
+        engine = Engine(settings, request.limits, threads=1, spelling=plan.spelling)
+        rows = plan.scan(lambda batch: engine.update(**arguments(plan, batch)), progress)
+    return with_skipped(engine.freeze(), rows.skipped)
+
+
+def arguments(plan: Plan, batch: Batch) -> dict[str, Any]:
+    """A batch as the keywords of `Engine.update`."""
+    given: dict[str, Any] = {}
+    for role in ("truth", "pred", "scores", "weights"):
+        columns = plan.columns(batch, role)
+        if len(columns) > 1:
+            given[role] = columns
+        elif columns:
+            given[role] = as_grid(*columns.values())
+    return given | {"by": plan.columns(batch, "by") or None}
+
+
+def with_skipped(tallies: Tallies, skipped: Counter[str]) -> Tallies:
+    return replace(tallies, skipped=dict(sorted((Counter(tallies.skipped) + skipped).items())))
+
+
+def checked_snapshot(tallies: Tallies) -> Snapshot:
+    """The snapshot of a whole source, with warnings where its labels look mistaken."""
+    snapshot = Snapshot(tallies)
+    resolved = resolved_of(snapshot)
+    labels, cells = resolved.labels, resolved.cells
+    truths, predictions = np.unique(cells.truth), np.unique(cells.pred)
+    if len(truths) and not len(np.intersect1d(truths, predictions, assume_unique=True)):
+        warn(
+            f"The truth ({listed([labels[at] for at in truths], 5)}) and the predictions "
+            f"({listed([labels[at] for at in predictions], 5)}) share no label, so every row is "
+            "a miss. Check that both columns name the classes in the same way."
+        )
+    if tallies.spelled and resolved.settings.labels is None:
+        first_seen: dict[str, str] = {}
+        for label in labels:
+            if isinstance(label, str) and first_seen.setdefault(label.casefold(), label) != label:
+                warn(
+                    f"The labels {shown(first_seen[label.casefold()])} and {shown(label)} differ "
+                    "only in case, and are counted apart. To join them, set fold_case=True."
+                )
+                break
+    return snapshot

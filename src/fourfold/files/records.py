@@ -1,0 +1,145 @@
+"""The grammar of delimited text. Faster parsers take only the blocks on which they agree with it.
+
+A cell that begins with a quote, after any spaces, runs to the closing quote, and `""` in it is one
+quote. A quote anywhere else is text. A line ends at LF, CRLF or CR.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+SPACES = b" "
+"""As a delimiter: any run of spaces and tabs."""
+NO_DELIMITER = b""
+
+_LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n|\Z)")
+_GAP = re.compile(rb"[ \t]*+")
+_QUOTE = ord('"')
+
+
+class QuoteFault(Exception):
+    """A quote that is not closed where a cell ends."""
+
+    def __init__(self, offset: int, unfinished: bool) -> None:
+        super().__init__(offset, unfinished)
+        self.offset = offset
+        self.unfinished = unfinished
+        """True where more text could still close it."""
+
+
+@dataclass(frozen=True)
+class Grammar:
+    delimiter: bytes = b","
+    quotes: bool = True
+
+    @cached_property
+    def _separators(self) -> bytes:
+        return b" \t" if self.delimiter == SPACES else self.delimiter
+
+    @cached_property
+    def _cell(self) -> re.Pattern[bytes]:
+        padding = b" *+" if self.delimiter == b"\t" else b"[ \t]*+"
+        rest = b"([^%s\r\n]*+)" % re.escape(self._separators)
+        return re.compile(b'(?:%s"((?:[^"]++|"")*+)"|(?!%s"))%s' % (padding, padding, rest))
+
+    def records(self, data: bytes, start: int, stop: int) -> Iterator[tuple[int, list[bytes]]]:
+        """The offset and the cells of each record, blank lines included."""
+        while start < stop:
+            cells, after = self.record(data, start, stop)
+            yield start, cells
+            start = after
+
+    def record(self, data: bytes, start: int, stop: int) -> tuple[list[bytes], int]:
+        """The cells of the record at `start`, and where the next begins."""
+        line = _LINE.match(data, start, stop)
+        assert line is not None
+        text = line[1]
+        if self.quotes and _QUOTE in text:
+            return self._quoted_record(data, start, stop)
+        if self.delimiter == SPACES:
+            return [cell for cell in text.replace(b"\t", b" ").split(b" ") if cell], line.end()
+        return text.split(self.delimiter) if self.delimiter else [text], line.end()
+
+    def _quoted_record(self, data: bytes, at: int, stop: int) -> tuple[list[bytes], int]:
+        cells = []
+        while True:
+            if self.delimiter == SPACES:
+                at = _end_of(_GAP, data, at, stop)
+                if at == stop or data[at] in b"\r\n":
+                    break
+            cell = self._cell.match(data, at, stop)
+            if cell is None:
+                raise QuoteFault(at, unfinished=True)
+            inside, rest = cell[1] or b"", cell[2]
+            # One stray quote that a later one closes would swallow the rows between them.
+            if rest.strip() and (b"\n" in inside or b"\r" in inside):
+                raise QuoteFault(at, unfinished=False)
+            cells.append(inside.replace(b'""', b'"') + rest)
+            at = cell.end()
+            if at == stop or data[at] in b"\r\n":
+                break
+            at += 1
+        return cells, _end_of(_LINE, data, at, stop)
+
+    def has_quotes(self, data: bytes, start: int, stop: int) -> bool:
+        return self.quotes and data.find(b'"', start, stop) >= 0
+
+    def paired_quotes(self, data: bytes, start: int, stop: int) -> np.ndarray | None:
+        """The offsets of the quotes, if by turns they open and close cells, as in RFC 4180."""
+        text = np.frombuffer(data, np.uint8, stop - start, start)
+        quotes = np.flatnonzero(text == _QUOTE)
+        is_edge = np.zeros(256, np.bool_)
+        is_edge[list(self._separators + b'"\r\n')] = True
+        # At either end of the text, clipping makes a quote its own neighbour, which passes.
+        before = text.take(quotes[0::2] - 1, mode="clip")
+        after = text.take(quotes[1::2] + 1, mode="clip")
+        return quotes + start if is_edge.take(before).all() and is_edge.take(after).all() else None
+
+    def whole_records_end(self, data: bytes, start: int, stop: int) -> int:
+        """Where the last finished record ends, given that one begins at `start`."""
+        end = whole_lines_end(data, start, stop)
+        if not self.has_quotes(data, start, end):
+            return end
+        quotes = self.paired_quotes(data, start, end)
+        if quotes is None:
+            return self._walk_records(data, start, end)
+        while (before := int(np.searchsorted(quotes, end))) % 2:
+            end = _line_start(data, start, int(quotes[before - 1]))
+        return end
+
+    def _walk_records(self, data: bytes, start: int, end: int) -> int:
+        while (quote := data.find(b'"', start, end)) >= 0:
+            start = _line_start(data, start, quote)
+            try:
+                start = self.record(data, start, end)[1]
+            except QuoteFault as fault:
+                # A fault that more text cannot mend is left for the parser to report.
+                return start if fault.unfinished else end
+        return end
+
+
+def whole_lines_end(data: bytes, start: int, stop: int) -> int:
+    """Where the last finished line ends. A final CR waits, since an LF may follow it."""
+    return _line_start(data, start, stop - data.endswith(b"\r", start, stop))
+
+
+def count_lines(data: bytes, start: int, stop: int) -> int:
+    """The number of line ends."""
+    feeds = int(np.count_nonzero(np.frombuffer(data, np.uint8)[start:stop] == 10))
+    if data.find(b"\r", start, stop) < 0:
+        return feeds
+    return feeds + data.count(b"\r", start, stop) - data.count(b"\r\n", start, stop)
+
+
+def _line_start(data: bytes, start: int, offset: int) -> int:
+    after_feed = max(data.rfind(b"\n", start, offset) + 1, start)
+    return max(data.rfind(b"\r", after_feed, offset) + 1, after_feed)
+
+
+def _end_of(pattern: re.Pattern[bytes], data: bytes, start: int, stop: int) -> int:
+    match = pattern.match(data, start, stop)
+    assert match is not None
+    return match.end()

@@ -1,0 +1,126 @@
+"""What every reader offers: named columns, in parts that separate threads can read."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from fourfold.errors import FourfoldError, shown
+from fourfold.limits import Limits
+
+BATCH_BYTES = 4 << 20
+"""Large enough to hide the cost of a call, and small enough to stay in cache."""
+
+Array: TypeAlias = Any
+"""A pyarrow Array, which has no type stubs."""
+
+
+class Kind(Enum):
+    """What a column is wanted as."""
+
+    LABEL = "label"
+    """Few distinct values, so text may come as a dictionary."""
+    NUMBER = "number"
+    """Numbers, or a list of numbers a row."""
+    VALUE = "value"
+    """As stored: ids, and columns that are only shown."""
+
+
+class Pick(NamedTuple):
+    position: int
+    kind: Kind
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read files. What is None is found from each file."""
+
+    header: bool | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    quotes: bool = True
+    encoding: str | None = None
+    sheet: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    named: tuple[str, ...] = ()
+    """The columns that the user asked for, which tell a header from a title above it."""
+    keep_empty_rows: bool = False
+    """Whether a row of bare separators is a row of missing values, and not a blank line."""
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise FourfoldError(f'decimal is {shown(self.decimal)}. Use "." or ",".')
+
+
+class Chunk(NamedTuple):
+    """Some rows of one table."""
+
+    arrays: Sequence[Array]
+    """One for each pick."""
+    place: Callable[[int], str]
+    """Where a row of the chunk lies in its file, such as "line 7". It may be slow."""
+    stored_bytes: float = 0
+    """How much of the file the chunk stands for."""
+
+
+TablePart: TypeAlias = Callable[[], Iterator[Chunk]]
+
+
+class Table(ABC):
+    """One file or frame."""
+
+    name: str
+    columns: Sequence[str]
+    textual = False
+    """True where labels have no type of their own."""
+    decimal: str | None = None
+    matrix: int | None = None
+    """The column that stands for the whole of an array with several values a row."""
+    advice = ""
+    """A sentence for when a column is not found."""
+
+    @abstractmethod
+    def parts(self, picks: Sequence[Pick]) -> Iterator[TablePart]:
+        """Call once. Parts may run on any threads, but each must be started, and in order."""
+
+    def holds_text(self, position: int) -> bool:
+        """Whether a column's labels are strings."""
+        return True
+
+
+class CellFault(Exception):
+    """A cell that cannot be read: its row in the chunk, and the rest of a sentence about it."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row = row
+        self.problem = problem
+
+
+def rows_from(first: int) -> Callable[[int], str]:
+    """Places for a chunk that follows `first` rows."""
+    return lambda row: f"row {first + row + 1:,}"
+
+
+def note(message: str) -> None:
+    """Tell the user of a choice that was made for them."""
+    logging.getLogger("fourfold").warning("%s", message)
+
+
+@contextmanager
+def reading(name: str, form: str, *faults: type[Exception]) -> Iterator[None]:
+    """Turn what a library raises on a damaged file into one message."""
+    try:
+        yield
+    except FourfoldError:
+        raise
+    except (OSError, ValueError, EOFError, pa.ArrowException, *faults) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        raise FourfoldError(
+            f"{name} cannot be read as {form}, and may be cut short or damaged: {cause}."
+        ) from error
