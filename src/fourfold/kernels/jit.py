@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from numba import njit, types
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -49,18 +50,24 @@ def _compile(function: Callable[P, R], nogil: bool) -> Callable[P, R]:
     except RuntimeError:  # No folder is writable, so each process compiles for itself.
         dispatcher._cache.disable()
     compile_exactly = dispatcher.compile
+    served: set[tuple[Any, ...]] = set()
 
     def compile_read_only(signature: Any) -> Any:
         """Inputs compile as read-only, which serves writable arrays too."""
         names = function.__code__.co_varnames
-        return compile_exactly(
-            tuple(
-                kind.copy(readonly=True)
-                if isinstance(kind, types.Array) and not name.startswith("out")
-                else kind
-                for name, kind in zip(names, signature, strict=False)
-            )
+        general = tuple(
+            kind.copy(readonly=True)
+            if isinstance(kind, types.Array) and not name.startswith("out")
+            else kind
+            for name, kind in zip(names, signature, strict=False)
         )
+        entry_point = compile_exactly(general)
+        with global_compiler_lock:
+            # The dispatcher takes only an exact match, and would ask again at every call.
+            if general != tuple(signature) and tuple(signature) not in served:
+                served.add(tuple(signature))
+                dispatcher._insert([kind._code for kind in signature], entry_point, False)
+        return entry_point
 
     dispatcher.compile = compile_read_only
     return cast("Callable[P, R]", dispatcher)
