@@ -70,6 +70,8 @@ def averaged(name: MetricName, counts: ClassCounts, zero_division: float | None 
 
     By default that is 0 where scikit-learn has the metric, and NaN for the others.
     """
+    if name.average == "samples":
+        raise FourfoldError(f"{name} is for several labels a row. Use MultilabelCounter.")
     if zero_division is None:
         zero_division = 0.0 if name.metric.zero_division else np.nan
     if name.average == "micro":

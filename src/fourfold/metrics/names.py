@@ -185,7 +185,8 @@ def _checked(
         arguments[parameter.name] = value
     for key in given.keys() - arguments.keys():
         raise FourfoldError(f"{metric.name} has no parameter {shown(key)}. {_usage(metric)}")
-    if average is not None and average not in metric.averages:
+    over_rows = ("samples",) if metric.needs == "counts" and metric.averages else ()
+    if average is not None and average not in (*metric.averages, *over_rows):
         choices = f"Use one of {', '.join(metric.averages)}" if metric.averages else "Leave it out"
         raise FourfoldError(f"{metric.name} has no average {shown(average)}. {choices}.")
     if label is not None and not metric.per_class:

@@ -89,7 +89,7 @@ TABLE_METRICS = (
     Metric(
         name="accuracy",
         title="Accuracy",
-        aliases=("accuracy_score",),
+        aliases=("accuracy_score", "subset_accuracy", "exact_match"),
         formula="right / N",
         sentence="Of all predictions, how many are right.",
         with_numbers="Of all {trials}, the model got {hits} right ({share}).",

@@ -14,6 +14,7 @@ from fourfold.present.blocks import Block, number
 from fourfold.present.text import as_notebook_html, as_text
 from fourfold.snapshot import building, explanation, gates, report, saved, slices, summary
 from fourfold.snapshot.count_methods import CountMethods
+from fourfold.snapshot.score_methods import ScoreMethods
 from fourfold.tallies.bundle import Tallies
 from fourfold.tallies.merge import merge
 from fourfold.tallies.resolve import resolve
@@ -25,7 +26,7 @@ KIND = "confusion"
 Names = Name | Iterable[Name] | None
 
 
-class Snapshot(CountMethods):
+class Snapshot(CountMethods, ScoreMethods):
     """Frozen counts. Get one from a counter's `snapshot()`, `evaluate`, `load` or `from_counts`."""
 
     _tallies: Tallies
@@ -95,7 +96,7 @@ class Snapshot(CountMethods):
         """Any metric by name, such as "f1.macro" or "recall[cat]". A 0/0 is NaN."""
         name = parse_name(name)
         if name.metric.needs == "scores":
-            return self._score_value(name)
+            return self._score_reader.estimate(name).value
         value: float = evaluate(name, self._table_for(name)).item()
         return value
 
@@ -103,7 +104,8 @@ class Snapshot(CountMethods):
         """(low, high), between which the exact value lies for certain. Counts give it exactly."""
         name = parse_name(name)
         if name.metric.needs == "scores":
-            return self._score_bounds(name)
+            estimate = self._score_reader.estimate(name)
+            return estimate.low, estimate.high
         value = self.metric(name)
         return value, value
 
@@ -111,7 +113,7 @@ class Snapshot(CountMethods):
         """(low, high) for the value on the population, taking the rows as independent draws."""
         name, level = parse_name(name), checked_level(level)
         if name.metric.needs == "scores":
-            return self._score_interval(name, level)
+            return self._score_reader.interval(name, level)
         return self._count_intervals([name], level, whole_number("seed", seed, least=0))[0]
 
     def worst_slices(
@@ -232,7 +234,7 @@ class Snapshot(CountMethods):
             return cls._from_state(state)
 
     def _score_names(self) -> list[str]:
-        return []
+        return self._score_reader.usual_names()
 
     def _identity(self) -> tuple[Any, ...]:
         tallies, settings = self._resolved, self._resolved.settings
@@ -256,7 +258,7 @@ class Snapshot(CountMethods):
     def _table_for(self, what: MetricName | str) -> Table:
         """The table, once it is clear that it can answer for `what`."""
         name = what if isinstance(what, MetricName) else None
-        if name and name.metric.needs == "multilabel":
+        if name and (name.metric.needs == "multilabel" or name.average == "samples"):
             raise FourfoldError(f"{name} is for several labels a row. Use MultilabelCounter.")
         if not self._resolved.predicted and not (name and name.metric.truth_only):
             raise FourfoldError(

@@ -55,9 +55,8 @@ def available_intervals(
     counted = [name for name in names if name.metric.needs != "scores"]
     found = dict(zip(counted, snapshot._count_intervals(counted, level), strict=True))
     for name in names:
-        if name not in found:
-            with suppress(FourfoldError):
-                found[name] = snapshot.interval(name, level)
+        if name not in found and snapshot._score_reader.has_interval(name):
+            found[name] = snapshot.interval(name, level)
     return {name: found[name] for name in names if name in found}
 
 
@@ -112,7 +111,10 @@ def _bounds(snapshot: "Snapshot", names: Sequence[MetricName]) -> dict[str, Any]
 def _listed(values: Array) -> Any:
     """Nested lists, with None for what is not finite."""
     known = np.isfinite(values)
-    return (values if known.all() else np.where(known, values.astype(object), None)).tolist()
+    if not known.all():
+        values = values.astype(object)
+        values[~known] = None
+    return values.tolist()
 
 
 def _matrices(snapshot: "Snapshot", table: Table, dense: bool) -> list[dict[str, Any]]:

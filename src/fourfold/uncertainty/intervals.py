@@ -1,6 +1,6 @@
 """Sampling intervals from counts alone. Rows are taken as independent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
@@ -15,12 +15,11 @@ from fourfold.metrics.names import MetricName, named
 from fourfold.metrics.record import is_number
 from fourfold.tallies.cells import Cells, pack
 
-REPLICATES = 4_000
-_FEWEST_REPLICATES = 100
-_MOST_DRAWS = 20_000_000
+REPLICATES = 2_000
+_FULLY_DRAWN_CELLS = 5_000
 _DRAWS_AT_ONCE = 500_000
-# Each class gets up to half a row right and half a row wrong, and all together at most this many.
-_PRIOR_ROWS = 4.0
+# Shared evenly among the classes, half right and half wrong. For two it is Jeffreys' prior.
+_PRIOR_ROWS = 2.0
 _MICRO_PROPORTIONS = ("precision", "recall", "fdr", "fnr")
 
 
@@ -76,7 +75,7 @@ def intervals(
 ) -> list[tuple[float, float]]:
     """An interval for each name, from one table of rows. It is NaN where the value is."""
     found: dict[MetricName, tuple[Any, Any]] = {}
-    draws: dict[MetricName, list[Array]] = {}
+    resampled = {}
     for name in names:
         if np.isnan(value := evaluate(name, table)) or not table.total:
             found[name] = (np.nan, np.nan)
@@ -87,12 +86,13 @@ def intervals(
         elif name.arguments.get("costs") and len(table.classes.labels) == 1:
             found[name] = (value, value)
         else:
-            draws[name] = []
-    for replicates in _replicates(with_prior(table), seed) if draws else ():
-        for name, values in draws.items():
-            values.append(evaluate(name, replicates))
-    for name, values in draws.items():
-        found[name] = _ends(name, np.concatenate(values), float(evaluate(name, table)), level)
+            resampled[name] = float(value)
+    if resampled:
+        random = np.random.default_rng(seed)
+        draws = _draws(list(resampled), with_prior(table), REPLICATES, random)
+        plain = _draws(list(resampled), table, REPLICATES // 5, random)
+        for (name, value), ours, theirs in zip(resampled.items(), draws, plain, strict=True):
+            found[name] = _ends(name, ours, value, level, _drift(theirs, value))
     return [(float(found[name][0]), float(found[name][1])) for name in names]
 
 
@@ -109,7 +109,7 @@ def with_prior(table: Table) -> Table:
     covered = table.occurring[counts.tp + counts.fn > 0]
     if len(covered) < 2:
         classes, covered = _with_a_second_class(table, int(covered[0]))
-    each = min(0.5, _PRIOR_ROWS / (2 * len(covered)))
+    each = _PRIOR_ROWS / (2 * len(covered))
     # One wrong cell a class, in a ring, keeps the table as sparse as it was.
     keys = [(table.truth, table.pred), (covered, covered), (covered, np.roll(covered, 1))]
     amounts: Any = np.concatenate([table.amounts, np.full(2 * len(covered), each)])
@@ -128,18 +128,28 @@ def _with_a_second_class(table: Table, only: int) -> tuple[Classes, Array]:
     return replace(classes, labels=(*classes.labels, unseen)), np.array([0, 1])
 
 
-def _replicates(table: Table, seed: int) -> Iterator[Table]:
-    """Tables whose cells are Dirichlet draws round the given ones, a batch at a time."""
-    random = np.random.default_rng(seed)
+def _draws(names: list[MetricName], table: Table, most: int, random: np.random.Generator) -> Array:
+    """Each metric on tables whose cells are Dirichlet draws round the given ones."""
     cells = len(table.amounts)
-    count = min(max(_MOST_DRAWS // cells, _FEWEST_REPLICATES), REPLICATES)
+    count = max(int(most * min(_FULLY_DRAWN_CELLS / cells, 1)), most // 20)
     step = max(_DRAWS_AT_ONCE // cells, 1)
+    batches = []
     for done in range(0, count, step):
-        draws = random.standard_gamma(table.amounts, (min(step, count - done), cells))
-        yield replace(table, amounts=draws)
+        amounts = random.standard_gamma(table.amounts, (min(step, count - done), cells))
+        replicates = replace(table, amounts=amounts)
+        batches.append([evaluate(name, replicates) for name in names])
+    return np.concatenate(batches, axis=-1)
 
 
-def _ends(name: MetricName, draws: Array, value: float, level: float) -> tuple[float, float]:
+def _drift(draws: Array, value: float) -> float:
+    """How far resampling moves a metric, which is far for an average over many thin classes."""
+    draws = draws[np.isfinite(draws)]
+    return float(np.median(draws)) - value if len(draws) else 0.0
+
+
+def _ends(
+    name: MetricName, draws: Array, value: float, level: float, drift: float = 0.0
+) -> tuple[float, float]:
     """The central part of the draws, stretched where needed to hold the value itself."""
     draws = draws[np.isfinite(draws)]
     if not len(draws):
@@ -149,7 +159,9 @@ def _ends(name: MetricName, draws: Array, value: float, level: float) -> tuple[f
     if len(draws) * tail < 20:
         # Too few draws reach this far out, so their spread says more than their extremes.
         reach = -NormalDist().inv_cdf(tail) * draws.std()
-        least, most = name.metric.range
-        low = min(low, max(draws.mean() - reach, least))
-        high = max(high, min(draws.mean() + reach, most))
-    return min(float(low), value), max(float(high), value)
+        low, high = min(low, draws.mean() - reach), max(high, draws.mean() + reach)
+    # Draws drift from the sample about as the sample did from the truth, so the drift is taken
+    # back twice. That is a rough measure, so half a drift is allowed to either side.
+    least, most = (-1, 1) if name.arguments.get("adjusted") else name.metric.range
+    low, high = low - 2 * drift - abs(drift) / 2, high - 2 * drift + abs(drift) / 2
+    return min(max(float(low), least), value), max(min(float(high), most), value)
