@@ -1,0 +1,358 @@
+"""Two models on the same rows: their differences, and what B fixed and broke."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+import fourfold
+from fourfold.errors import FourfoldError, listed, shown
+from fourfold.inputs.labels import NotALabel, as_key
+from fourfold.metrics.counts import Array
+from fourfold.metrics.names import MetricName, Name, parse_name, parse_names
+from fourfold.present.blocks import Block, amount
+from fourfold.present.text import as_notebook_html, as_text
+from fourfold.snapshot import gates, paired_report, paired_summary, saved, slices
+from fourfold.snapshot.snapshot import Names, Snapshot
+from fourfold.tallies.bundle import RIVAL, Tallies
+from fourfold.tallies.cells import Cells, Ints, pack
+from fourfold.tallies.merge import merge
+from fourfold.tallies.resolve import resolve
+from fourfold.tallies.settings import whole_number
+from fourfold.tallies.state import from_state, to_state
+from fourfold.tallies.vocabulary import positions
+from fourfold.uncertainty import paired
+from fourfold.uncertainty.intervals import checked_level
+from fourfold.uncertainty.paired_table import PairedTable
+
+KIND = "paired"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One metric for both models. `value`, `low` and `high` are B minus A."""
+
+    value: float
+    low: float
+    high: float
+    p_value: float
+    a: float
+    b: float
+
+
+@dataclass(frozen=True)
+class McNemar:
+    """Whether one model is right more often, from the rows where exactly one is."""
+
+    statistic: float
+    p_value: float
+    both_right: int
+    fixed: int
+    broke: int
+    both_wrong: int
+
+
+class PairedSnapshot:
+    """Frozen joint counts of truth, A and B. Get one from `PairedCounter.snapshot()` or `load`."""
+
+    _tallies: Tallies
+    _resolved: Tallies
+    __array_ufunc__ = None
+
+    def __init__(self, tallies: Tallies) -> None:
+        if not isinstance(tallies, Tallies) or (
+            tallies.cells.total_rows and RIVAL not in tallies.by
+        ):
+            raise FourfoldError(
+                f"PairedSnapshot cannot be made from {shown(tallies)}. "
+                "Use a PairedCounter's snapshot()."
+            )
+        self.__dict__.update(_tallies=tallies, _resolved=resolve(tallies))
+
+    @cached_property
+    def a(self) -> Snapshot:
+        """Model A alone, with the labels of both."""
+        return Snapshot(_one_model(self._tallies, rival=False))
+
+    @cached_property
+    def b(self) -> Snapshot:
+        """Model B alone, with the labels of both."""
+        return Snapshot(_one_model(self._tallies, rival=True))
+
+    @property
+    def rows(self) -> int:
+        """The rows counted, whatever their weights."""
+        return self._resolved.cells.total_rows
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """The rows left out for both models, by reason."""
+        return dict(self._resolved.skipped)
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        """The labels of truth and of both models."""
+        return self._resolved.labels
+
+    @property
+    def fixed(self) -> float:
+        """The rows that A got wrong and B got right, or their weight."""
+        fixed: float = self._whole.outcomes[1].item()
+        return fixed
+
+    @property
+    def broke(self) -> float:
+        """The rows that A got right and B got wrong, or their weight."""
+        broke: float = self._whole.outcomes[2].item()
+        return broke
+
+    @cached_property
+    def groups(self) -> Mapping[Any, "PairedSnapshot"]:
+        """A comparison for each value of `by`. Keys are tuples where `by` had several columns."""
+        return _Groups(self)
+
+    def difference(self, name: Name, level: float | None = 0.95, *, seed: int = 0) -> Difference:
+        """B minus A in a count-based metric, with its interval and two-sided p-value.
+
+        With `level=None`, which weighted rows need, the interval and the p-value are NaN.
+        """
+        seed = whole_number("seed", seed, least=0)
+        return self._differences(parse_name(name), level, seed=seed)[0]
+
+    def mcnemar(self, *, exact: bool = True) -> McNemar:
+        """McNemar's test: the exact binomial one, or chi-squared with no continuity correction."""
+        self._refuse_weights("McNemar's test", "Count without weights.")
+        counts = self._whole.outcomes[:, 0].tolist()
+        return McNemar(*paired.mcnemar(counts[1], counts[2], exact), *counts)
+
+    def most_fixed(self, top: int | None = 10) -> list[tuple[Any, Any, float]]:
+        """(truth, A's prediction, count) of A's mistakes that B put right, commonest first."""
+        return self._changes(self._whole.a, self._whole.b, top)
+
+    def most_broken(self, top: int | None = 10) -> list[tuple[Any, Any, float]]:
+        """(truth, B's prediction, count) of the mistakes that B added, commonest first."""
+        return self._changes(self._whole.b, self._whole.a, top)
+
+    def check(self, *requirements: str, level: float | None = None) -> gates.Gates:
+        """Judge requirements on B minus A, such as "f1.macro > 0" or "fpr <= 0.01 for each group".
+
+        With a `level`, one whose interval straddles its limit is inconclusive.
+        """
+        outcomes = []
+        for requirement in gates.parsed(requirements):
+            keys: list[Any] = [None]
+            if requirement.each_group:
+                slices.require_groups(self.a, f"'{requirement}'")
+            if grouped := requirement.each_group and bool(self.groups):
+                keys = [slices.named_key(self.a._resolved, key) for key in self.groups]
+            each = self._differences(requirement.name, level, grouped)
+            for key, found in zip(keys, each, strict=True):
+                ends = (found.value,) * 2 if level is None else (found.low, found.high)
+                outcomes.append(gates.judged(requirement, found.value, ends, key))
+        return gates.Gates(tuple(outcomes))
+
+    def require(self, *requirements: str, level: float | None = None) -> None:
+        """As `check`, but raise an AssertionError unless every requirement passes."""
+        __tracebackhide__ = True
+        self.check(*requirements, level=level).require()
+
+    def report(
+        self, metrics: Names = None, *, level: float | None = None, digits: int = 4, top: int = 30
+    ) -> str:
+        """The differences, McNemar's test, what changed and any groups, as aligned text.
+
+        Intervals are at 95% unless `level` says otherwise. Weighted rows have none.
+        """
+        return as_text(self._blocks(metrics, level, digits, top))
+
+    def explain(self, metrics: Names = None) -> str:
+        """How to read the comparison, and each metric in a plain sentence."""
+        return as_text(self._explanation(metrics))
+
+    def to_dict(self, metrics: Names = None, *, level: float | None = None) -> dict[str, Any]:
+        """What `fourfold compare --format json` prints. Its "metrics" are B minus A."""
+        return paired_summary.to_dict(self, parse_names(metrics), level)
+
+    def save(self, path: saved.FilePath) -> None:
+        """Write a file that `fourfold.load` and `fourfold report` read."""
+        saved.write_state(path, KIND, to_state(self._tallies))
+
+    def __add__(self, other: "PairedSnapshot") -> "PairedSnapshot":
+        if not isinstance(other, PairedSnapshot):
+            return NotImplemented
+        return type(self)(merge([self._tallies, other._tallies]))
+
+    def __radd__(self, other: object) -> "PairedSnapshot":
+        """`sum` starts from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, PairedSnapshot):
+            return NotImplemented
+        ours, theirs = self._resolved, other._resolved
+        return (
+            self.a == other.a and ours.groups == theirs.groups and ours.cells.same_as(theirs.cells)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.rows, self.labels))
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A snapshot is frozen, so {name} cannot be set.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        plain = saved.to_plain(KIND, to_state(self._tallies), packed=True)
+        return fourfold._unpickle, ("PairedSnapshot", plain)
+
+    def __repr__(self) -> str:
+        return (
+            f"<PairedSnapshot rows={self.rows:,} labels=[{listed(self.labels, 5)}] "
+            f"fixed={amount(self.fixed)} broke={amount(self.broke)}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return as_notebook_html(self._blocks(None, None))
+
+    @classmethod
+    def _from_state(cls, state: Any) -> "PairedSnapshot":
+        tallies = from_state(state)
+        if not {key[-1] for key in tallies.groups} <= set(tallies.labels):
+            raise ValueError("a prediction of model B is not among its labels")
+        return cls(tallies)
+
+    @classmethod
+    def _from_plain(cls, plain: Any) -> "PairedSnapshot":
+        state = saved.from_plain(plain, KIND)
+        with saved.refusing_damage("The pickle"):
+            return cls._from_state(state)
+
+    def _blocks(
+        self, metrics: Names, level: float | None, digits: int = 4, top: int = 30
+    ) -> list[Block]:
+        digits, top = whole_number("digits", digits, least=0), whole_number("top", top, least=1)
+        return paired_report.blocks(self, parse_names(metrics), level, digits, top)
+
+    def _explanation(self, metrics: Names) -> list[str]:
+        return paired_report.explanation(self, parse_names(metrics))
+
+    @cached_property
+    def _by_group(self) -> PairedTable:
+        cells = self._resolved.cells
+        keys, group, rival = _split_keys(self._resolved)
+        columns = (cells.truth, cells.pred, rival, cells.amounts, group)
+        return PairedTable(self.a._classes, *columns, max(len(keys), 1))
+
+    @cached_property
+    def _whole(self) -> PairedTable:
+        table = self._by_group
+        # One order of cells with groups or without, so that the draws are the same too.
+        joint = self._resolved.cells
+        cells = Cells.collect(pack(table.b, table.truth, table.a), joint.rows, joint.weights)
+        columns = (cells.truth, cells.pred, cells.group, cells.amounts, np.zeros_like(cells.keys))
+        return PairedTable(table.classes, *columns)
+
+    @property
+    def _weighted(self) -> bool:
+        return self._resolved.cells.weights is not None
+
+    def _refuse_weights(self, what: str, advice: str) -> None:
+        if self._weighted:
+            raise FourfoldError(
+                f"These rows have weights, and {what} would depend on what the weights stand for. "
+                + advice
+            )
+
+    def _differences(
+        self, name: MetricName, level: float | None, grouped: bool = False, seed: int = 0
+    ) -> list[Difference]:
+        """The difference on the whole, or on each group in order."""
+        if name.metric.needs == "scores":
+            raise FourfoldError(
+                f"{name} needs scores, and a comparison keeps only predicted labels. "
+                "Use a metric of counts, such as accuracy or f1.macro."
+            )
+        a, b = (
+            slices.values(model, [name])[name] if grouped else np.array([model.metric(name)])
+            for model in (self.a, self.b)
+        )
+        with np.errstate(invalid="ignore"):
+            value = b - a
+        ends: Array = np.full((3, len(value)), math.nan)
+        if level is not None:
+            level = checked_level(level)
+            self._refuse_weights("an interval", "Count without weights, or ask for no level.")
+            if self.rows:
+                found = paired.uncertainty(
+                    name, self._by_group if grouped else self._whole, level, seed
+                )
+                found[:2] = np.minimum(found[0], value), np.maximum(found[1], value)
+                ends = np.where(np.isnan(value), math.nan, found)
+        columns = (column.tolist() for column in (value, *ends, a, b))
+        return [Difference(*row) for row in zip(*columns, strict=True)]
+
+    def _changes(self, wrong: Ints, right: Ints, top: int | None) -> list[tuple[Any, Any, float]]:
+        top = top if top is None else whole_number("top", top, least=0)
+        table, labels = self._whole, self.labels
+        cells = np.flatnonzero((right == table.truth) & (wrong != table.truth))
+        order = np.lexsort((wrong[cells], table.truth[cells], -table.amounts[cells]))
+        return [
+            (labels[table.truth[at]], labels[wrong[at]], table.amounts[at].item())
+            for at in cells[order[:top]]
+        ]
+
+
+class _Groups(Mapping[Any, PairedSnapshot]):
+    """Makes each group's comparison when it is asked for."""
+
+    def __init__(self, whole: PairedSnapshot) -> None:
+        self._whole, self._of_a = whole, whole.a.groups
+        self._codes = {key: code for code, key in enumerate(self._of_a)}
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._codes)
+
+    def __getitem__(self, key: Any) -> PairedSnapshot:
+        try:
+            parts = tuple(map(as_key, key if isinstance(key, tuple) else (key,)))
+            code = self._codes[slices.public_key(parts)]
+        except (KeyError, NotALabel):
+            raise KeyError(key) from None
+        tallies = self._whole._resolved
+        part = slice(*np.searchsorted(self._whole._by_group.group, [code, code + 1]))
+        weights = None if tallies.cells.weights is None else tallies.cells.weights[part]
+        cells = Cells(tallies.cells.keys[part], tallies.cells.rows[part], weights)
+        first, last = cells.group[[0, -1]]
+        cells = replace(cells, keys=cells.keys - pack(first, 0, 0))
+        rivals = tuple(each[-1:] for each in tallies.groups[first : last + 1])
+        return PairedSnapshot(replace(tallies, cells=cells, by=(RIVAL,), groups=rivals, skipped={}))
+
+    def __repr__(self) -> str:
+        return repr(self._of_a)
+
+
+def _split_keys(tallies: Tallies) -> tuple[Sequence[Any], Ints, Ints]:
+    """The keys without B's label, and each cell's code among those and B's among the labels."""
+    keys = list(dict.fromkeys(key[:-1] for key in tallies.groups))
+    codes = tallies.cells.group
+    group = positions((key[:-1] for key in tallies.groups), keys)[codes]
+    return keys, group, positions((key[-1] for key in tallies.groups), tallies.labels)[codes]
+
+
+def _one_model(tallies: Tallies, *, rival: bool) -> Tallies:
+    cells, by = tallies.cells, tallies.by[:-1]
+    keys, group, b = _split_keys(tallies)
+    own = Cells.collect(
+        pack(group, cells.truth, b if rival else cells.pred), cells.rows, cells.weights
+    )
+    return replace(tallies, cells=own, by=by, groups=tuple(keys) if by else ())
+
+
+def paired_tallies_of(snapshot: PairedSnapshot) -> Tallies:
+    """The tallies as counted, which merge and save."""
+    return snapshot._tallies

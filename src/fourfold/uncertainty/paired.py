@@ -1,0 +1,166 @@
+"""How sure a difference between two models is, when both saw the same rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import NormalDist
+
+import numpy as np
+
+from fourfold.metrics.classes import Classes
+from fourfold.metrics.counts import Array, ClassCounts, Table, ratio
+from fourfold.metrics.evaluate import apply, chosen_class, evaluate
+from fourfold.metrics.names import MetricName
+from fourfold.uncertainty.paired_table import Margin, PairedTable
+
+# Imagined rows in each direction of disagreement, so that agreement on a few rows proves little.
+_PRIOR_ROWS = 0.5
+_MOST_DRAWS, _LEAST_DRAWS, _DRAWN_CELLS = 10_000, 1_000, 20_000_000
+_CELLS_AT_ONCE = 1 << 20
+# One class against the rest: whether truth, A and B name the class, in each of eight cells.
+_TRUTH, _A, _B = (np.arange(8) >> shift & 1 == 1 for shift in (2, 1, 0))
+
+
+def mcnemar(fixed: int, broke: int, exact: bool) -> tuple[float, float]:
+    """The statistic and the two-sided p-value."""
+    if not exact:
+        statistic = (fixed - broke) ** 2 / max(fixed + broke, 1)
+        return statistic, math.erfc(math.sqrt(statistic / 2))
+    from scipy.special import betainc
+
+    fewer, more = sorted((fixed, broke))
+    tail = float(betainc(float(more), fewer + 1.0, 0.5)) if more > fewer else 1.0
+    return float(fewer), min(2 * tail, 1.0)
+
+
+def uncertainty(name: MetricName, joint: PairedTable, level: float, seed: int) -> Array:
+    """The low end, the high end and the p-value of B minus A, in shape (3, groups)."""
+    if name.metric.truth_only:
+        return np.tile([[0.0], [0.0], [1.0]], joint.groups)
+    one_class = name.metric.per_class and name.average is None
+    eight = _eight_cells(name, joint) if one_class else None
+    if (share := _paired_share(name, joint, eight)) is not None:
+        gained, lost, trials = share
+        ends = score_interval(gained, lost, trials, level) * (trials if name.metric.is_count else 1)
+        chances = [mcnemar(*pair, exact=False)[1] for pair in share[:2].T.tolist()]
+        return np.vstack([ends, chances])
+    found = np.empty((3, joint.groups))
+    for code in range(joint.groups):
+        generator = np.random.default_rng(seed)
+        if eight is None:
+            draws = _table_draws(name, joint.of_group(code), generator)
+        else:
+            draws = _class_draws(name, eight[:, code], generator)
+        found[:, code] = _summary(draws, level)
+    return found
+
+
+def score_interval(gained: Array, lost: Array, trials: Array, level: float) -> Array:
+    """Tango's (1998) score interval for (gained - lost) / trials, in shape (2, ...)."""
+    z = NormalDist().inv_cdf(0.5 + level / 2)
+    gain, loss = ratio(gained, trials), ratio(lost, trials)
+    inside = np.stack([gain - loss] * 2)
+    outside = np.stack([np.full_like(gain, -1.0), np.full_like(gain, 1.0)])
+    for _ in range(80):
+        middle = (inside + outside) / 2
+        slope = (2 - gain + loss) * middle - gain - loss
+        root = np.sqrt(np.maximum(slope**2 + 8 * loss * middle * (1 - middle), 0))
+        variance = (root - slope) / 2 + middle * (1 - middle)
+        plausible = trials * (gain - loss - middle) ** 2 <= z * z * variance
+        inside, outside = np.where(plausible, middle, inside), np.where(plausible, outside, middle)
+    return inside
+
+
+def _eight_cells(name: MetricName, joint: PairedTable) -> Array:
+    position = chosen_class(name, joint.classes)
+    kinds = 4 * (joint.truth == position) + 2 * (joint.a == position) + (joint.b == position)
+    return joint.sum(joint.amounts * (kinds == np.arange(8)[:, None]))
+
+
+def _class_counts(amounts: Array, pred: Array) -> ClassCounts:
+    cells = (_TRUTH & pred, ~_TRUTH & pred, _TRUTH & ~pred, ~_TRUTH & ~pred)
+    return ClassCounts(*(amounts[..., cell].sum(axis=-1, keepdims=True) for cell in cells))
+
+
+def _paired_share(name: MetricName, joint: PairedTable, eight: Array | None) -> Array | None:
+    """Hits gained, hits lost and trials, for a share whose trials are the same for both models."""
+    metric = name.metric
+    if (
+        metric.proportion is None
+        or name.average
+        or (metric.from_proportion and not metric.is_count)
+    ):
+        return None
+    # The metric's own record says what one row of each kind adds to its hits and trials.
+    kinds: list[ClassCounts] | list[Table]
+    if eight is not None:
+        amounts, kinds = eight, [_class_counts(np.eye(8), pred) for pred in (_A, _B)]
+    else:
+        amounts, truth = joint.outcomes, np.zeros(4, np.int64)
+        preds = np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
+        kinds = [Table(Classes((0, 1)), truth, pred, np.eye(4)) for pred in preds]
+    (hits_a, trials_a), (hits_b, trials_b) = (map(np.ravel, metric.proportion(x)) for x in kinds)
+    if not np.array_equal(trials_a, trials_b):
+        return None
+    chosen = (hits_b > hits_a, hits_b < hits_a, trials_a > 0)
+    return np.stack([amounts[cells].sum(axis=0) for cells in chosen])
+
+
+def _class_draws(name: MetricName, eight: Array, generator: np.random.Generator) -> Array:
+    def difference(amounts: Array) -> Array:
+        a, b = (apply(name, _class_counts(amounts, pred))[..., 0] for pred in (_A, _B))
+        return np.asarray(b - a)
+
+    prior = np.where(_A != _B, _PRIOR_ROWS / 2, 0)
+    return _draws(eight + prior, eight.sum(), difference, generator)
+
+
+def _table_draws(name: MetricName, joint: PairedTable, generator: np.random.Generator) -> Array:
+    # For each true class, one cell that B fixes and one that it breaks. They use only classes
+    # that occur, where two do, since a new one would enter the averages.
+    true = np.unique(joint.truth)
+    used = np.unique(np.concatenate([true, joint.a, joint.b]))
+    classes = joint.classes
+    if len(used) < 2:
+        if len(classes.labels) < 2 and not name.arguments.get("costs"):
+            classes = replace(classes, labels=(*classes.labels, None))
+        used = np.arange(len(classes.labels))
+    other = used[(np.searchsorted(used, true) + 1) % len(used)]
+    truth = np.concatenate([joint.truth, true, true])
+    a, b = np.concatenate([joint.a, other, true]), np.concatenate([joint.b, true, other])
+    amounts = np.concatenate([joint.amounts, np.full(2 * len(true), _PRIOR_ROWS / len(true))])
+    widened = PairedTable(classes, truth, a, b, amounts, np.zeros_like(truth))
+    margin_a, margin_b = Margin(widened, a), Margin(widened, b)
+
+    def difference(drawn: Array) -> Array:
+        return np.asarray(
+            evaluate(name, margin_b.table(drawn)) - evaluate(name, margin_a.table(drawn))
+        )
+
+    return _draws(amounts, joint.amounts.sum(), difference, generator)
+
+
+def _draws(
+    shapes: Array,
+    rows: int,
+    difference: Callable[[Array], Array],
+    generator: np.random.Generator,
+) -> Array:
+    """The difference on tables drawn from the Dirichlet distribution: a bootstrap of cells."""
+    count = min(max(_DRAWN_CELLS // len(shapes), _LEAST_DRAWS), _MOST_DRAWS)
+    step = max(_CELLS_AT_ONCE // len(shapes), 1)
+    parts = []
+    for start in range(0, count, step):
+        drawn = generator.standard_gamma(shapes, (min(step, count - start), len(shapes)))
+        with np.errstate(all="ignore"):
+            parts.append(difference(drawn * (rows / drawn.sum(axis=-1, keepdims=True))))
+    return np.concatenate(parts)
+
+
+def _summary(draws: Array, level: float) -> tuple[float, float, float]:
+    draws = draws[~np.isnan(draws)]
+    if not len(draws):
+        return math.nan, math.nan, math.nan
+    low, high = np.quantile(draws, [0.5 - level / 2, 0.5 + level / 2], method="nearest")
+    far_side = min(int((draws <= 0).sum()), int((draws >= 0).sum()))
+    return low, high, min(2 * (far_side + 1) / (len(draws) + 1), 1.0)
