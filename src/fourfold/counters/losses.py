@@ -10,8 +10,6 @@ from fourfold.tallies.scores import BRIER, HINGE, LOG_LOSS, RANKS, settle_overfl
 from fourfold.tallies.sums import Floats
 
 NO_GROUPS = np.zeros(0, np.int32)
-_EPSILON = float(np.finfo(np.float64).eps)
-_LOSS_RANGE = (-np.log1p(-_EPSILON), -np.log(_EPSILON))
 
 
 @dataclass
@@ -27,24 +25,15 @@ class Terms:
 
 def binary_terms(truth: NDArray[np.uint8], scores: NDArray[np.floating], score_type: str) -> Terms:
     """For one score a row, where truth is 0 or 1."""
-    from fourfold.kernels.score_sums import hinge_losses
+    from fourfold.kernels.score_sums import hinge_losses, logit_losses, probability_losses
 
     terms = Terms(hits=truth)
     if score_type != "probability":
         terms.losses[HINGE] = np.empty(len(scores))
         hinge_losses(truth, scores, terms.losses[HINGE])
-    if score_type == "raw":
-        return terms
-    wide = scores.astype(np.float64, copy=False)
-    if score_type == "probability":
-        terms.confidence = wide
-        terms.losses[LOG_LOSS] = _log_losses(np.abs(wide - (truth ^ 1)))
-    else:
-        odds = np.exp(-np.abs(wide))
-        terms.confidence = np.maximum(odds, wide >= 0) / (1 + odds)
-        losses = np.log1p(odds) + np.maximum(wide * (1.0 - 2.0 * truth), 0)
-        terms.losses[LOG_LOSS] = np.clip(losses, *_LOSS_RANGE)
-    terms.losses[BRIER] = np.square(terms.confidence - truth)
+    if score_type != "raw":
+        losses = logit_losses if score_type == "logit" else probability_losses
+        losses(truth, scores, *_room_for_probabilities(terms, len(truth)))
     return terms
 
 
@@ -52,27 +41,27 @@ def class_terms(
     truth: NDArray[np.int32], scores: NDArray[np.floating], score_type: str
 ) -> tuple[Terms, NDArray[np.floating]]:
     """For one score a class. Also gives the scores that each class is ranked by."""
-    from fourfold.kernels.score_sums import rank_classes, read_probabilities, softmax
+    from fourfold.kernels.score_sums import class_hinge_losses, class_losses, rank_classes, softmax
 
-    ranks, hinge = np.empty(len(truth), np.int32), np.empty(len(truth))
-    rank_classes(truth, scores, ranks, hinge)
-    terms = Terms({} if score_type == "probability" else {HINGE: hinge}, ranks)
-    if score_type == "raw":
-        return terms, scores
+    ranks = np.empty(len(truth), np.int32)
+    rank_classes(truth, scores, ranks)
+    terms = Terms(ranks=ranks, hits=(ranks == 0).view(np.uint8))
     probabilities = ranked = scores
+    if score_type != "probability":
+        terms.losses[HINGE] = np.empty(len(truth))
+        class_hinge_losses(truth, scores, terms.losses[HINGE])
     if score_type == "logit":
-        probabilities, ranked = np.empty(scores.shape), np.empty(scores.shape)
-        softmax(scores, probabilities, ranked)
-    own, terms.confidence, terms.losses[BRIER] = np.empty((3, len(truth)))
-    read_probabilities(truth, probabilities, own, terms.confidence, terms.losses[BRIER])
-    terms.losses[LOG_LOSS] = _log_losses(own)
-    terms.hits = (ranks == 0).view(np.uint8)
+        flat = np.empty((3, scores.size))
+        softmax(scores.reshape(-1), scores.shape[1], *flat)
+        probabilities, ranked, _ = flat.reshape(3, *scores.shape)
+    if score_type != "raw":
+        class_losses(truth, probabilities, *_room_for_probabilities(terms, len(truth)))
     return terms, ranked
 
 
-def _log_losses(own: Floats) -> Floats:
-    losses: Floats = -np.log(np.clip(own, _EPSILON, 1 - _EPSILON))
-    return losses
+def _room_for_probabilities(terms: Terms, rows: int) -> Floats:
+    room = terms.losses[LOG_LOSS], terms.losses[BRIER], terms.confidence = np.empty((3, rows))
+    return room
 
 
 class RunningSums:
@@ -81,7 +70,6 @@ class RunningSums:
     def __init__(self, sets: int, ranks: int, cells: int) -> None:
         self._sums = np.zeros((sets, RANKS + ranks, 2))
         self._calibration = np.zeros((sets, cells, 3, 2))
-        self._edges = np.arange(cells + 1) / max(cells, 1)
 
     def add(self, terms: Terms, weights: Floats, groups: NDArray[np.int32] = NO_GROUPS) -> None:
         from fourfold.kernels.score_sums import add_calibration, add_ranks, add_values
@@ -97,8 +85,8 @@ class RunningSums:
         if terms.ranks is not None:
             add_ranks(terms.ranks, weights, groups, RANKS, places, pairs)
         if terms.confidence is not None:
-            cells = self._calibration.reshape(-1, 2)
-            add_calibration(terms.confidence, terms.hits, weights, groups, self._edges, cells)
+            cells, pairs = self._calibration.shape[1], self._calibration.reshape(-1, 2)
+            add_calibration(terms.confidence, terms.hits, weights, groups, cells, pairs)
 
     def finish(self) -> tuple[Floats, Floats]:
         return settle_overflow(self._sums), self._calibration

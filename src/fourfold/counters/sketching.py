@@ -1,7 +1,7 @@
 """Rows into score sketches, and sketches into one another, at the speed of the kernels."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from fourfold.tallies.sketch import (
     Sketches,
     coarsest_shifts,
     score_keys,
-    stacked_bins,
     table_width,
+    tables_alike,
 )
 from fourfold.tallies.sums import Floats
 
@@ -78,94 +78,110 @@ def sketch_rows(
     if floors is not None:
         shifts[: len(floors)] = floors
 
-    parts: list[tuple[Sketches, Ints]] = []
+    width = table_width(shape.sides, len(rows.weights) > 0)
+    builder, done = _Builder(shape, width, np.repeat(sizes, columns), shifts), 0
     for group in np.flatnonzero(sizes >= max(4 * shape.budget, _LONG_RUN)):
+        builder.add_rows(rows, spans[done:group])
         for column in range(columns):
-            place = np.array([group * columns + column])
-            run = rows.run(column, *spans[group])
-            parts += [(part, place) for part in _sketch_long_run(run, shape, shifts[place][0])]
-        spans[group] = 0
-    rest = _sketch_spans(rows, spans, shape, shifts)
-    if not parts:
-        return rest
-    return merge_quickly([*parts, (rest, np.arange(len(rest)))], len(rest), shape.budget)
+            builder.add_long_run(rows.run(column, *spans[group]))
+        done = group + 1
+    builder.add_rows(rows, spans[done:])
+    return builder.finish()
 
 
 def merge_quickly(parts: Placed, count: int, budget: int) -> Sketches:
-    """As `merge_sketches`, by a kernel. The parts' bins need not be in order."""
-    from fourfold.kernels.sketch import merge_bins
-
-    first, source = parts[0][0], stacked_bins(parts)
+    """As `merge_sketches`, by a kernel."""
+    first, tables = parts[0][0], [np.ascontiguousarray(table) for table in tables_alike(parts)]
     places = np.concatenate([places for _, places in parts])
-    sizes = np.concatenate([np.diff(part.starts) for part, _ in parts])
-    ends, order = np.cumsum(sizes), np.argsort(places, kind="stable")
-    spans = np.stack([ends - sizes, ends], axis=1)[order]
-    first_spans = np.searchsorted(places[order], np.arange(count + 1))
-    shape = SketchShape(first.sides, first.folded, budget)
-    totals = np.bincount(places, sizes, count).astype(np.int64)
-    room = _room(totals, shape, source.shape[1], coarsest_shifts(parts, count))
-    merge_bins(source, spans, first_spans, shape.sides, shape.folded, budget, *room)
-    return _filled(room, shape)
-
-
-def _sketch_spans(rows: Columns, spans: Ints, shape: SketchShape, floors: Ints) -> Sketches:
-    from fourfold.kernels.sketch import bin_rows
-
-    sizes = np.repeat(spans[:, 1] - spans[:, 0], len(rows.scores))
-    room = _room(sizes, shape, table_width(shape.sides, len(rows.weights) > 0), floors)
-    bin_rows(rows.scores, rows.sides, rows.weights, spans, shape.folded, shape.budget, *room)
-    return _filled(room, shape)
-
-
-def _room(sizes: Ints, shape: SketchShape, width: int, floors: Ints) -> tuple[Any, ...]:
-    """The scratch and the results of a kernel that makes sketches from so many items each."""
-    most = int(sizes.max())
-    return (
-        np.empty(most, np.uint64),
-        np.empty(most, np.uint32),
-        np.empty((3, min(most, shape.budget) + 1), np.uint64),
-        np.empty((int(np.minimum(sizes, shape.budget).sum()), width)),
-        np.zeros(len(sizes) + 1, np.int64),
-        floors.copy(),
+    spans = np.concatenate(
+        [_spans(table, part.starts) for table, (part, _) in zip(tables, parts, strict=True)]
     )
-
-
-def _filled(room: tuple[Any, ...], shape: SketchShape) -> Sketches:
-    table, starts, shifts = room[-3:]
-    bins = table[: starts[-1]]
-    bins = bins if 2 * len(bins) > len(table) else bins.copy()
-    return Sketches(bins, starts, shifts, shape.sides, shape.folded)
-
-
-def _sketch_long_run(run: Columns, shape: SketchShape, floor: int) -> list[Sketches]:
-    """Parts of one sketch, in a single pass if a sample foretells its shift.
-
-    The guess decides only the speed. One that proves coarser than the rows need is thrown away.
-    """
-    from fourfold.kernels.sketch import FIRST_WINDOW_CELL, bin_in_windows, occupied_cells
-
-    def ranked(rows: Columns, least_shift: int) -> Sketches:
-        span = np.array([[0, rows.scores.shape[1]]])
-        return _sketch_spans(rows, span, shape, np.array([least_shift]))
-
-    scores, weighted = run.scores[0], len(run.weights) > 0
-    shift, windows = _plan(scores, shape, floor)
-    narrow = not weighted and len(scores) <= _FLOAT32_COUNTS
-    table = np.empty(
-        (FIRST_WINDOW_CELL + windows[1] + windows[3], table_width(shape.sides, weighted)),
-        scores.dtype if narrow else np.float64,
+    order = np.argsort(places, kind="stable")
+    builder = _Builder(
+        SketchShape(first.sides, first.folded, budget),
+        tables[0].shape[1],
+        np.bincount(places, spans[:, 1], count).astype(np.int64),
+        coarsest_shifts(parts, count),
     )
-    spilled, bins = np.empty(len(scores), np.intp), np.empty(table.shape)
-    spills = bin_in_windows(
-        scores, run.sides[0], run.weights, shape.folded, shift, windows, table, spilled
-    )
-    count, finer, single = occupied_cells(table, shape.folded, shift, bins)
-    if finer > shape.budget:
-        floor = max(floor, shift)
-    elif shift > floor and not single:
-        return [ranked(run, floor)]
-    rest = ranked(run.take(spilled[:spills]), floor)
-    return [rest, replace(rest, bins=bins[:count], starts=np.array([0, count]))]
+    builder.add_bins(spans[order], np.searchsorted(places[order], np.arange(count + 1)))
+    return builder.finish()
+
+
+def _spans(table: Floats, starts: Ints) -> Ints:
+    """The address and the length of each run of bins. Keep the table for as long as these."""
+    addresses = table.ctypes.data + starts[:-1] * table.shape[1] * table.itemsize
+    return np.stack([addresses, np.diff(starts)], axis=1)
+
+
+class _Builder:
+    """Makes sketches one after another, in one table."""
+
+    def __init__(self, shape: SketchShape, width: int, sizes: Ints, floors: Ints) -> None:
+        """`sizes` are the rows, or the bins, that each sketch will be made from."""
+        self._shape, self._shifts, self._done = shape, floors, 0
+        self._table = np.empty((int(np.minimum(sizes, shape.budget).sum()), width))
+        self._starts = np.zeros(len(sizes) + 1, np.int64)
+
+    def add_rows(self, rows: Columns, spans: Ints) -> None:
+        from fourfold.kernels.sketch import bin_rows
+
+        if len(spans):
+            room = self._room(len(spans) * len(rows.scores), (spans[:, 1] - spans[:, 0]).max())
+            bin_rows(rows.scores, rows.sides, rows.weights, spans, *room)
+
+    def add_bins(self, spans: Ints, first_spans: Ints) -> None:
+        from fourfold.kernels.sketch import merge_bins
+
+        most = np.diff(np.append(0, np.cumsum(spans[:, 1]))[first_spans]).max()
+        merge_bins(spans, first_spans, self._shape.sides, *self._room(len(first_spans) - 1, most))
+
+    def add_long_run(self, run: Columns) -> None:
+        """One sketch, in a single pass if a sample foretells its shift.
+
+        The guess decides only the speed. One that proves coarser than the rows need is dropped.
+        """
+        from fourfold.kernels.sketch import FIRST_WINDOW_CELL, bin_in_windows, occupied_cells
+
+        shape, scores, floor = self._shape, run.scores[0], int(self._shifts[self._done])
+        shift, windows = _plan(scores, shape, floor)
+        narrow = not len(run.weights) and len(scores) <= _FLOAT32_COUNTS
+        size = (FIRST_WINDOW_CELL + windows[1] + windows[3], self._table.shape[1])
+        table, bins = np.empty(size, scores.dtype if narrow else np.float64), np.empty(size)
+        spilled = np.empty(len(scores), np.intp)
+        spills = bin_in_windows(
+            scores, run.sides[0], run.weights, shape.folded, shift, windows, table, spilled
+        )
+        count, finer, single = occupied_cells(table, shape.folded, shift, bins)
+        if finer > shape.budget:
+            floor = max(floor, shift)
+        elif shift > floor and not single:
+            self.add_rows(run, np.array([[0, len(scores)]]))
+            return
+        strays = _Builder(shape, size[1], np.array([spills]), np.array([floor]))
+        strays.add_rows(run.take(spilled[:spills]), np.array([[0, spills]]))
+        rest = strays.finish()
+        self._shifts[self._done] = rest.shifts[0]
+        spans = [_spans(bins, np.array([0, count])), _spans(rest.bins, rest.starts)]
+        self.add_bins(np.concatenate(spans), np.array([0, 2]))
+
+    def finish(self) -> Sketches:
+        bins = self._table[: self._starts[-1]]
+        bins = bins if 2 * len(bins) > len(self._table) else bins.copy()
+        return Sketches(bins, self._starts, self._shifts, self._shape.sides, self._shape.folded)
+
+    def _room(self, count: int, most: int) -> tuple[Any, ...]:
+        """A kernel's last arguments, for the next `count` sketches of up to `most` items each."""
+        first, self._done = self._done, self._done + count
+        return (
+            self._shape.folded,
+            self._shape.budget,
+            np.empty(most, np.uint64),
+            np.empty(most, np.uint32),
+            np.empty((3, min(most, self._shape.budget) + 1), np.uint64),
+            self._table,
+            self._starts[first : self._done + 1],
+            self._shifts[first : self._done],
+        )
 
 
 def _plan(scores: NDArray[np.floating], shape: SketchShape, floor: int) -> tuple[int, Ints]:

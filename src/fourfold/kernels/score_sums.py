@@ -3,13 +3,81 @@
 An empty `weights` means a weight of 1, and an empty `groups` means group 0.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
+from fourfold.kernels.intrinsics import on_stack
 from fourfold.kernels.jit import inline, kernel
 
 _HUGE = 1e300
+_BLOCK = 1024
+_EPSILON = float(np.finfo(np.float64).eps)
+_LEAST_LOSS, _GREATEST_LOSS = -math.log1p(-_EPSILON), -math.log(_EPSILON)
+
+_LN2_HEAD = 0.693145751953125
+_LN2_TAIL = 1.4286068203094173e-06
+_LOG2_E = 1 / math.log(2)
+_ROUNDER = 1.5 * 2.0**52
+_ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(2, 14))
+_ATANH_SERIES = (*(1 / power for power in range(3, 23, 2)), 0.0, 0.0)
+
+
+@inline
+def _lesser(left: Any, right: Any) -> Any:
+    """One instruction, where `min` also looks for NaN."""
+    return left if left < right else right
+
+
+@inline
+def _greater(left: Any, right: Any) -> Any:
+    return left if left > right else right
+
+
+@inline
+def _polynomial(x: float, c: Any) -> Any:
+    """Twelve terms, grouped so that few steps wait for one another."""
+    square = x * x
+    fourth = square * square
+    low = (c[0] + c[1] * x) + (c[2] + c[3] * x) * square
+    middle = (c[4] + c[5] * x) + (c[6] + c[7] * x) * square
+    high = (c[8] + c[9] * x) + (c[10] + c[11] * x) * square
+    return low + (middle + high * fourth) * fourth
+
+
+# The C library's exp and log cannot be vectorised, and their last bit differs between machines.
+# These are good to about two units in the last place, and the same everywhere.
+
+
+@inline
+def _exp(x: float) -> Any:
+    """For x of 0 or less."""
+    rounded = _greater(x, -709.0) * _LOG2_E + _ROUNDER
+    twos = rounded - _ROUNDER
+    rest = (x - twos * _LN2_HEAD) - twos * _LN2_TAIL
+    scale = np.int64((np.float64(rounded).view(np.int64) - _ROUNDER_BITS + 1023) << 52)
+    power = 1.0 + (rest + rest * rest * _polynomial(rest, _EXP_SERIES))
+    return power * scale.view(np.float64) if x > -708.0 else 0.0
+
+
+@inline
+def _log(x: float) -> Any:
+    """For normal, finite and positive x."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    twos = np.int64(exponent + _ROUNDER_BITS).view(np.float64) - _ROUNDER
+    excess = np.int64(bits - (exponent << 52)).view(np.float64) - 1.0
+    ratio = excess / (excess + 2.0)
+    series = 2.0 * ratio * ratio * _polynomial(ratio * ratio, _ATANH_SERIES)
+    return twos * _LN2_HEAD + (excess - (ratio * (excess - series) - twos * _LN2_TAIL))
+
+
+@inline
+def _log_loss(probability: float) -> Any:
+    return -_log(_lesser(_greater(probability, _EPSILON), 1.0 - _EPSILON))
 
 
 @inline
@@ -46,74 +114,133 @@ def add_ranks(
 
 @kernel
 def add_calibration(
-    confidence: Any, hits: Any, weights: Any, groups: Any, edges: Any, out_pairs: Any
+    confidence: Any, hits: Any, weights: Any, groups: Any, cells: int, out_pairs: Any
 ) -> None:
     """Misses, hits and confidence by group and cell. A cell includes its upper edge."""
-    cells = len(edges) - 1
-    for row in range(len(confidence)):
-        cell = np.int64(confidence[row] * cells)
-        cell = max(cell - (confidence[row] <= edges[np.uint64(cell)]), 0)
-        first = 3 * (cell + (groups[row] * cells if len(groups) else 0))
-        weight = weights[row] if len(weights) else 1.0
-        _add(out_pairs, np.uint64(first + hits[row]), weight)
-        _add(out_pairs, np.uint64(first + 2), confidence[row] * weight)
+    places = on_stack(np.uint32, _BLOCK)
+    for begin in range(0, len(confidence), _BLOCK):
+        block, block_hits = confidence[begin : begin + _BLOCK], hits[begin : begin + _BLOCK]
+        for at in range(len(block)):
+            below = np.floor(block[at] * cells)
+            below -= 1.0 if block[at] <= below / cells else 0.0
+            places[at] = np.int32(3.0 * _greater(below, 0.0))
+        for at, group in enumerate(groups[begin : begin + _BLOCK]):
+            places[at] += 3 * cells * group
+        if len(weights):
+            for at, weight in enumerate(weights[begin : begin + _BLOCK]):
+                _add(out_pairs, np.uint64(places[at] + block_hits[at]), weight)
+                _add(out_pairs, np.uint64(places[at] + 2), block[at] * weight)
+        else:
+            for at in range(len(block)):
+                out_pairs[np.uint64(places[at] + block_hits[at]), 0] += 1.0
+                _add(out_pairs, np.uint64(places[at] + 2), block[at])
 
 
 @kernel
 def hinge_losses(truth: Any, scores: Any, out_losses: Any) -> None:
     for row in range(len(scores)):
         score = np.float64(scores[row])
-        out_losses[row] = max(1.0 - (score if truth[row] else -score), 0.0)
+        out_losses[row] = _greater(1.0 - (score if truth[row] else -score), 0.0)
 
 
 @kernel
-def rank_classes(truth: Any, scores: Any, out_ranks: Any, out_hinge: Any) -> None:
+def probability_losses(
+    truth: Any, scores: Any, out_log_loss: Any, out_brier: Any, out_probability: Any
+) -> None:
+    for row in range(len(scores)):
+        probability = np.float64(scores[row])
+        error = 1.0 - probability if truth[row] else probability
+        out_log_loss[row] = _log_loss(probability if truth[row] else 1.0 - probability)
+        out_brier[row], out_probability[row] = error * error, probability
+
+
+@kernel
+def logit_losses(
+    truth: Any, scores: Any, out_log_loss: Any, out_brier: Any, out_probability: Any
+) -> None:
+    for row in range(len(scores)):
+        out_probability[row] = _exp(-abs(np.float64(scores[row])))
+    for row in range(len(scores)):
+        logit, odds = np.float64(scores[row]), out_probability[row]
+        margin, total = logit if truth[row] else -logit, 1.0 + odds
+        likelier = 1.0 / total
+        # The second term puts back what `total` lost of small odds.
+        loss = _log(total) + (odds - (total - 1.0)) * likelier + _greater(-margin, 0.0)
+        error = likelier * (odds if margin >= 0 else 1.0)
+        out_log_loss[row] = _lesser(_greater(loss, _LEAST_LOSS), _GREATEST_LOSS)
+        out_brier[row] = error * error
+        out_probability[row] = likelier * (1.0 if logit >= 0 else odds)
+
+
+@kernel
+def rank_classes(truth: Any, scores: Any, out_ranks: Any) -> None:
     """How many classes come before the true one, where ties go to the first class."""
     for row in range(len(scores)):
         line, own = scores[row], truth[row]
-        score, ahead, rival = line[own], 0, -np.inf
+        score, ahead = line[own], 0
         for other in range(len(line)):
             ahead += (line[other] > score) | ((line[other] == score) & (other < own))
-            rival = max(rival, -np.inf if other == own else np.float64(line[other]))
         out_ranks[row] = ahead
-        # Equal infinities have no difference, but they do tie.
-        out_hinge[row] = 1.0 if score == rival else max(1.0 - (score - rival), 0.0)
 
 
 @kernel
-def read_probabilities(
-    truth: Any, probabilities: Any, out_own: Any, out_top: Any, out_brier: Any
+def class_hinge_losses(truth: Any, scores: Any, out_losses: Any) -> None:
+    for row in range(len(scores)):
+        line, own, rival = scores[row], truth[row], -np.inf
+        for other in range(len(line)):
+            rival = _greater(rival, -np.inf if other == own else np.float64(line[other]))
+        # Equal infinities have no difference, but they do tie.
+        out_losses[row] = 1.0 if line[own] == rival else _greater(1.0 - (line[own] - rival), 0.0)
+
+
+@kernel
+def class_losses(
+    truth: Any, probabilities: Any, out_log_loss: Any, out_brier: Any, out_top: Any
 ) -> None:
     for row in range(len(probabilities)):
-        line, top, squares = probabilities[row], 0.0, 0.0
+        line, own, top, squares = probabilities[row], truth[row], 0.0, 0.0
         for other in range(len(line)):
             value = np.float64(line[other])
-            error = value - (other == truth[row])
+            error = value - np.float64(other == own)
             squares += error * error
-            top = max(top, value)
-        out_own[row], out_top[row], out_brier[row] = line[truth[row]], top, squares
+            top = _greater(top, value)
+        out_log_loss[row], out_brier[row], out_top[row] = line[own], squares, top
+    for row in range(len(probabilities)):
+        out_log_loss[row] = _log_loss(out_log_loss[row])
 
 
 @kernel
-def softmax(logits: Any, out_probabilities: Any, out_margins: Any) -> None:
-    """Probabilities, and margins: each logit less the logsumexp of the others in its row."""
-    for row in range(len(logits)):
-        shares, margins = out_probabilities[row], out_margins[row]
+def softmax(logits: Any, classes: int, out_shares: Any, out_margins: Any, out_rest: Any) -> None:
+    """Probabilities, and margins: each logit less the logsumexp of the others in its row.
+
+    All arrays are flat, so that the exponentials and logarithms run in long loops.
+    """
+    for at in range(len(logits)):
+        out_margins[at] = _lesser(_greater(np.float64(logits[at]), -_HUGE), _HUGE)
+    for first in range(0, len(logits), classes):
+        margins, shares = out_margins[first : first + classes], out_shares[first : first + classes]
         top, best, second = 0, -np.inf, -np.inf
-        for column in range(len(shares)):
-            logit = margins[column] = min(max(np.float64(logits[row, column]), -_HUGE), _HUGE)
-            second = max(second, min(best, logit))
-            top = column if logit > best else top
-            best = max(best, logit)
+        for column in range(classes):
+            second = _greater(second, _lesser(best, margins[column]))
+            top = column if margins[column] > best else top
+            best = _greater(best, margins[column])
         # Measured against the runner-up, the others' sum cannot vanish however far they trail.
-        others = 0.0
-        for column in range(len(shares)):
-            shares[column] = 0.0 if column == top else np.exp(margins[column] - second)
+        for column in range(classes):
+            shares[column] = margins[column] - second
+            margins[column] -= best
+        shares[top], margins[top], out_rest[first] = -np.inf, best - second, top
+    for at in range(len(logits)):
+        out_shares[at] = _exp(out_shares[at])
+    for first in range(0, len(logits), classes):
+        shares, rest = out_shares[first : first + classes], out_rest[first : first + classes]
+        top, others = int(rest[0]), 0.0
+        for column in range(classes):
             others += shares[column]
-        scale = np.exp(second - best)
-        total = 1.0 + others * scale
-        for column in range(len(shares)):
-            rest = 1.0 + (others - shares[column]) * scale
-            margins[column] = (margins[column] - best) - np.log(rest)
-            shares[column] = shares[column] * scale / total
-        margins[top], shares[top] = (best - second) - np.log(others), 1.0 / total
+        scale = _exp(-out_margins[first + top])
+        top_share = 1.0 / (1.0 + others * scale)
+        for column in range(classes):
+            rest[column] = 1.0 + (others - shares[column]) * scale
+            shares[column] *= scale * top_share
+        shares[top], rest[top] = top_share, others
+    for at in range(len(logits)):
+        out_margins[at] -= _log(out_rest[at])

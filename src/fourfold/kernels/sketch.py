@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.kernels.intrinsics import on_stack, popcount, trailing_zeros
+from fourfold.kernels.intrinsics import address_of, load, on_stack, popcount, prefetch, trailing_zeros
 from fourfold.kernels.jit import inline, kernel
 
 SPILL_CELL, ZERO_CELL, ONE_CELL, FIRST_WINDOW_CELL = 0, 1, 2, 3
@@ -18,12 +18,25 @@ _SIGN = np.uint64(1 << 63)
 _ONE = np.uint64(1)
 _DIGIT_BITS = 6
 _BLOCK = 1024
+_AHEAD = 16
+_BLOCK_AND_AHEAD = _BLOCK + _AHEAD
+
+
+@inline
+def _lesser(left: Any, right: Any) -> Any:
+    """One instruction, where `min` also looks for NaN."""
+    return left if left < right else right
+
+
+@inline
+def _greater(left: Any, right: Any) -> Any:
+    return left if left > right else right
 
 
 @inline
 def _key(score: Any, folded: bool) -> Any:
     wide = np.float64(score)
-    size = np.float64(abs(min(wide, 1.0 - wide) if folded else wide)).view(np.int64)
+    size = np.float64(abs(_lesser(wide, 1.0 - wide) if folded else wide)).view(np.int64)
     depth = _HALF - size if folded else size
     return -depth if wide < (0.5 if folded else 0.0) else depth
 
@@ -39,16 +52,16 @@ def _add_pair(table: Any, row: Any, column: Any, value: float, lost: float) -> N
 
 @inline
 def _clear(bins: Any) -> None:
+    for at in range(bins.size):
+        bins.flat[at] = 0
     for row in range(len(bins)):
-        for column in range(bins.shape[1]):
-            bins[row, column] = 0
         bins[row, 0], bins[row, 1] = np.inf, -np.inf
 
 
 @inline
 def _count(table: Any, row: Any, score: Any, side: Any) -> None:
-    table[row, 0] = min(table[row, 0], score)
-    table[row, 1] = max(table[row, 1], score)
+    table[row, 0] = _lesser(table[row, 0], score)
+    table[row, 1] = _greater(table[row, 1], score)
     table[row, np.uint64(2 + side)] += np.float32(1)
 
 
@@ -127,7 +140,7 @@ def bin_rows(
 
     `sides` has a line for each column, or one for all. `out_shifts` comes holding the floors.
     """
-    filled, columns = 0, len(scores)
+    filled, columns = out_starts[0], len(scores)
     first_pair = 2 + (out_bins.shape[1] - 2) // 3
     for sketch in range(len(out_shifts)):
         begin, end = spans[sketch // columns, 0], spans[sketch // columns, 1]
@@ -152,7 +165,6 @@ def bin_rows(
 
 @kernel
 def merge_bins(
-    source: Any,
     spans: Any,
     first_spans: Any,
     sides: int,
@@ -165,16 +177,19 @@ def merge_bins(
     out_starts: Any,
     out_shifts: Any,
 ) -> None:
-    """Each sketch from its spans of `source`, whose bins may come in any order."""
-    filled = 0
+    """Each sketch from its spans, whose bins may come in any order.
+
+    A span is the address of some bins as wide as `out_bins`, and their number.
+    """
+    filled, width = out_starts[0], out_bins.shape[1]
     for sketch in range(len(out_shifts)):
         taken = 0
         for span in range(first_spans[sketch], first_spans[sketch + 1]):
-            part = source[spans[span, 0] : spans[span, 1]]
-            keys = out_keys[taken:]
-            for at in range(len(part)):
-                keys[at] = np.uint64(_key(part[at, 0], folded)) ^ _SIGN
-            taken += len(part)
+            address, keys = spans[span, 0], out_keys[taken : taken + spans[span, 1]]
+            for at in range(len(keys)):
+                least = load(np.float64, address + 8 * width * at)
+                keys[at] = np.uint64(_key(least, folded)) ^ _SIGN
+            taken += len(keys)
         count, out_shifts[sketch] = _rank(
             out_keys[:taken], out_shifts[sketch], budget, out_ranks, out_trie
         )
@@ -182,17 +197,20 @@ def merge_bins(
         _clear(bins)
         taken = 0
         for span in range(first_spans[sketch], first_spans[sketch + 1]):
-            part = source[spans[span, 0] : spans[span, 1]]
-            ranks = out_ranks[taken:]
-            for at in range(len(part)):
-                row = ranks[at]
-                bins[row, 0] = min(bins[row, 0], part[at, 0])
-                bins[row, 1] = max(bins[row, 1], part[at, 1])
-                for side in range(sides):
-                    bins[row, np.uint64(2 + side)] += part[at, np.uint64(2 + side)]
-                for pair in range(2 + sides, source.shape[1], 2):
-                    _add_pair(bins, row, np.uint64(pair), part[at, pair], part[at, pair + 1])
-            taken += len(part)
+            address = spans[span, 0]
+            for row in out_ranks[taken : taken + spans[span, 1]]:
+                bins[row, 0] = _lesser(bins[row, 0], load(np.float64, address))
+                bins[row, 1] = _greater(bins[row, 1], load(np.float64, address + 8))
+                bins[row, 2] += load(np.float64, address + 16)
+                bins[row, 3] += load(np.float64, address + 24)
+                for column in range(4, 2 + sides):
+                    bins[row, column] += load(np.float64, address + 8 * column)
+                for pair in range(2 + sides, width, 2):
+                    value = load(np.float64, address + 8 * pair)
+                    lost = load(np.float64, address + 8 * pair + 8)
+                    _add_pair(bins, row, np.uint64(pair), value, lost)
+                address += 8 * width
+            taken += spans[span, 1]
         filled += count
         out_starts[sketch + 1] = filled
 
@@ -216,7 +234,10 @@ def bin_in_windows(
     _clear(out_table)
     low_first, low_cells, high_first, high_cells = windows[0], windows[1], windows[2], windows[3]
     first_pair = 2 + (out_table.shape[1] - 2) // 3
-    cells = on_stack(np.uint32, _BLOCK)
+    cells = on_stack(np.uint32, _BLOCK_AND_AHEAD)
+    for at in range(_BLOCK_AND_AHEAD):
+        cells[at] = SPILL_CELL
+    table_address, cell_bytes = address_of(out_table), out_table.strides[0]
     spilled = 0
     for begin in range(0, len(scores), _BLOCK):
         block, block_sides = scores[begin : begin + _BLOCK], sides[begin : begin + _BLOCK]
@@ -235,6 +256,7 @@ def bin_in_windows(
             cells[at] = cell
             missed += cell == SPILL_CELL
         for at in range(len(block)):
+            prefetch(table_address + cell_bytes * cells[at + _AHEAD])
             _count(out_table, cells[at], block[at], block_sides[at])
         if len(weights):
             for at in range(len(block)):
@@ -258,14 +280,16 @@ def occupied_cells(table: Any, folded: bool, shift: int, out_bins: Any) -> tuple
     count, finer, single = 0, 0, True
     for cell in range(ZERO_CELL, len(table)):
         least, greatest = table[cell, 0], table[cell, 1]
-        if least <= greatest:
-            for column in range(table.shape[1]):
-                out_bins[count, column] = table[cell, column] + 0.0
-            count += 1
-            single &= least == greatest
-            if cell >= FIRST_WINDOW_CELL:
-                apart = (_key(least, folded) ^ _key(greatest, folded)) >> max(shift - 1, 0)
-                finer += 1 + (apart != 0)
+        # An empty cell is copied too, and overwritten by the next, which costs less than a branch.
+        row, occupied = np.uint64(count), least <= greatest
+        out_bins[row, 0], out_bins[row, 1] = least + 0.0, greatest + 0.0
+        out_bins[row, 2], out_bins[row, 3] = table[cell, 2], table[cell, 3]
+        for column in range(4, table.shape[1]):
+            out_bins[row, column] = table[cell, column]
+        count += occupied
+        single &= least >= greatest
+        apart = (_key(least, folded) ^ _key(greatest, folded)) >> max(shift - 1, 0)
+        finer += (occupied & (cell >= FIRST_WINDOW_CELL)) * (1 + (apart != 0))
     return count, finer, single
 
 

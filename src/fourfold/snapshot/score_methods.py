@@ -153,8 +153,8 @@ class ScoreMethods:
                 [*tallies.labels, *map(self._as_counted, pair)], tallies.settings
             )
         else:
-            labels = self._two_classes(position).labels
-            pair, settings = list(labels), Settings(labels=labels, positive=labels[1])
+            labels = names = self._two_classes(position).labels
+            pair, settings = list(names), Settings(labels=names, positive=names[1])
             tallies = replace(tallies, settings=settings, layout=None, scores=None)
         column, places = 0 if source.single else position, [labels.index(x) for x in pair]
         cells, doubts = score_thresholds.cells_at(

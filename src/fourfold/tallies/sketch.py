@@ -125,8 +125,8 @@ Placed = Sequence[tuple[Sketches, Ints]]
 """Sketches to merge, each with the place in the result that it goes to."""
 
 
-def stacked_bins(parts: Placed) -> Floats:
-    """All the parts' bins in one table, where a row that was given no weight weighs 1."""
+def tables_alike(parts: Placed) -> list[Floats]:
+    """The parts' bins, equally wide: a row that was given no weight weighs 1."""
     tables = [part.bins for part, _ in parts]
     width = max(table.shape[1] for table in tables)
     for at, (part, _) in enumerate(parts):
@@ -134,7 +134,7 @@ def stacked_bins(parts: Placed) -> Floats:
             tables[at] = np.zeros((len(part.bins), width))
             tables[at][:, : ROWS + part.sides] = part.bins
             tables[at][:, ROWS + part.sides :: 2] = part.rows
-    return np.concatenate(tables)
+    return tables
 
 
 def coarsest_shifts(parts: Placed, count: int) -> Ints:
@@ -147,7 +147,7 @@ def coarsest_shifts(parts: Placed, count: int) -> Ints:
 def merge_sketches(parts: Placed, count: int, budget: int) -> Sketches:
     """`count` sketches of at most `budget` bins each. There must be at least one part."""
     first = parts[0][0]
-    bins, shifts = stacked_bins(parts), coarsest_shifts(parts, count)
+    bins, shifts = np.concatenate(tables_alike(parts)), coarsest_shifts(parts, count)
     if not len(bins):
         return replace(first, bins=bins, starts=np.zeros(count + 1, np.int64), shifts=shifts)
     owners = np.concatenate([np.repeat(places, np.diff(part.starts)) for part, places in parts])
