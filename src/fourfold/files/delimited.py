@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,23 @@ from fourfold.files.blocks import Block, Blocks, opening_lines
 from fourfold.files.content import Content
 from fourfold.files.dialect import Dialect, cell_text, sniff
 from fourfold.files.records import NO_DELIMITER, SPACES, QuoteFault
-from fourfold.files.table import Array, Chunk, Kind, Pick, ReadOptions, Table, TablePart, note
+from fourfold.files.table import (
+    BATCH_BYTES,
+    Array,
+    Chunk,
+    Kind,
+    Pick,
+    ReadOptions,
+    Table,
+    TablePart,
+    note,
+)
 
+if TYPE_CHECKING:
+    from fourfold.files.fast_lane import FastLane
+
+# Below this size, compiling the kernels would take longer than they can save.
+KERNELS_FROM_BYTES = 32 << 20
 _ENCODING_ADVICE = (
     "Name the file's encoding with encoding=, such as cp1252 (Western), cp1251 (Cyrillic), "
     "cp949 (Korean), cp932 (Japanese) or gbk (Chinese)."
@@ -33,11 +49,17 @@ class BlockParser:
         self._grammar, self._width = dialect.grammar, len(dialect.names)
         self._keep_empty_rows = keep_empty_rows
         self._noted: set[str] = set()
+        self._lane: FastLane | None = None
         self.is_ascii_only = False
         """Set where the file is known not to be UTF-8, so that no other text can be trusted."""
 
+    def use_kernels(self) -> None:
+        from fourfold.files.fast_lane import FastLane
+
+        self._lane = FastLane(self._grammar, self._width, self._picks)
+
     def parse(self, block: Block) -> Sequence[Array]:
-        arrays = self._with_arrow(block)
+        arrays = (self._lane and self._lane.parse(block)) or self._with_arrow(block)
         if arrays is None or self._needs_care(block, arrays):
             return self.carefully(block)
         return arrays
@@ -182,7 +204,10 @@ class DelimitedTable(Table):
         parser = BlockParser(self.name, self._dialect, picks, self._options.keep_empty_rows)
         parser.is_ascii_only = not self._is_utf8
         blocks = Blocks(self._content, self._dialect.grammar, self._options.limits)
-        for block in blocks.after(self._dialect.data_start):
+        is_large = (self._content.location.size or 0) >= KERNELS_FROM_BYTES
+        for index, block in enumerate(blocks.after(self._dialect.data_start)):
+            if index == (0 if is_large else KERNELS_FROM_BYTES // BATCH_BYTES):
+                parser.use_kernels()
             yield partial(self._read, parser, picks, block)
 
     def _read(

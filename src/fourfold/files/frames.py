@@ -1,5 +1,6 @@
 """Tables that Python already holds: frames, query results and Arrow streams."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
@@ -92,7 +93,10 @@ def frame_table(source: Any) -> Table:
     if library == "polars":
         return _polars_table(source.to_frame() if hasattr(source, "to_frame") else source)
     if library == "duckdb" and not hasattr(source, "__arrow_c_stream__"):
-        source = (getattr(source, "to_arrow_reader", None) or source.fetch_record_batch)()
+        with warnings.catch_warnings():
+            # It advises a relation instead, which is for the user to choose.
+            warnings.simplefilter("ignore")
+            source = (getattr(source, "to_arrow_reader", None) or source.fetch_record_batch)()
     if hasattr(source, "scanner"):
         names = source.schema.names
         return StreamTable(

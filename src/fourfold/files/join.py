@@ -86,7 +86,7 @@ class Join:
             columns = [f"{side.table}.{key}" for side in sides for key in side.keys]
             columns += [f"{side.table}.number AS {side.table}" for side in sides]
             tables = sides[0].table + "".join(f" JOIN {x.table} USING (id)" for x in sides[1:])
-            result = self._database.execute(f"SELECT {', '.join(columns)} FROM {tables}")
+            result = self._database.sql(f"SELECT {', '.join(columns)} FROM {tables}")
             size = max(int(_BATCH_VALUES / sum(side.values / side.rows for side in sides)), 1)
             fetch = getattr(result, "to_arrow_reader", None) or result.fetch_record_batch
             homes = {key: side for side in sides for key in side.keys}

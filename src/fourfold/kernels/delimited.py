@@ -1,0 +1,138 @@
+"""Loops that split plain delimited text into cells, 64 bytes at a time."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numpy.typing import NDArray
+
+from fourfold.kernels.intrinsics import address_of, on_stack, operation, popcount, trailing_zeros
+from fourfold.kernels.jit import inline, kernel
+
+Array = NDArray[Any]
+
+SPARE = 80
+"""How much longer than the text an output must be, since both loops write past what they keep."""
+_LF, _CR, _QUOTE = 10, 13, 34
+_ONE, _LAST = np.uint64(1), np.uint64(63)
+
+
+@operation
+def _bytes_equal(typing: Any, address: Any, byte: Any) -> Any:
+    """A bit for each of the 64 bytes at an address that has this value."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, zeros = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(32), 64)([0] * 64)
+        text = builder.load(builder.inttoptr(args[0], kind.as_pointer()), align=1)
+        wanted = builder.insert_element(kind([0] * 64), args[1], ir.IntType(32)(0))
+        flags = builder.icmp_unsigned("==", text, builder.shuffle_vector(wanted, wanted, zeros))
+        return builder.bitcast(flags, ir.IntType(64))
+
+    return types.uint64(types.int64, types.uint8), emit
+
+
+@operation
+def _copy_16(typing: Any, source: Any, target: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = ir.VectorType(ir.IntType(8), 16).as_pointer()
+        piece = builder.load(builder.inttoptr(args[0], pointer), align=1)
+        builder.store(piece, builder.inttoptr(args[1], pointer), align=1)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64), emit
+
+
+@operation
+def _pointer_value(typing: Any, pointer: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(args[0], ir.IntType(64))
+
+    return types.int64(pointer), emit
+
+
+@inline
+def _running_parity(bits: Any) -> Any:
+    """Each bit becomes the parity of those up to it, so that the text between quotes is set."""
+    for doubling in range(6):
+        bits ^= bits << np.uint64(1 << doubling)
+    return bits
+
+
+@kernel
+def find_cells(text: Array, delimiter: int, quotes: bool, out: Array) -> tuple[int, int]:
+    """Write where each cell starts, and where one more would. Returns the cells and the lines.
+
+    The text must end with LF. Both results are -1 unless every CR comes before an LF and, where
+    `quotes` is set, every quote opens a cell, closes one, or is doubled inside one.
+    """
+    tail = on_stack(np.uint8, 64)
+    whole = len(text) // 64 * 64
+    for at in range(64):
+        tail[at] = text[whole + at] if whole + at < len(text) else 0
+    out[0] = 0
+    cells = lines = 0
+    inside = faults = after_return = after_closer = np.uint64(0)
+    after_edge = _ONE
+    for at in range(0, len(text), 64):
+        address = address_of(text) + at if at < whole else _pointer_value(tail)
+        feeds, returns = _bytes_equal(address, _LF), _bytes_equal(address, _CR)
+        ends = feeds | _bytes_equal(address, delimiter)
+        if quotes:
+            marks = _bytes_equal(address, _QUOTE)
+            edges = ends | returns | marks
+            inside = _running_parity(marks) ^ (np.uint64(0) - (inside >> _LAST))
+            closers = marks & ~inside
+            faults |= marks & inside & ~(edges << _ONE | after_edge)
+            faults |= (closers << _ONE | after_closer) & ~edges
+            after_edge, after_closer = edges >> _LAST, closers >> _LAST
+            ends, feeds, returns = ends & ~inside, feeds & ~inside, returns & ~inside
+        faults |= (returns << _ONE | after_return) & ~feeds
+        after_return = returns >> _LAST
+        lines += popcount(feeds)
+        # Eight at a time, needed or not: a branch for each would often be mispredicted.
+        place, cells = cells + 1, cells + popcount(ends)
+        while ends:
+            for step in range(8):
+                out[np.uint64(place + step)] = at + 1 + trailing_zeros(ends)
+                ends &= ends - _ONE
+            place += 8
+    return (-1, -1) if faults | inside >> _LAST else (cells, lines)
+
+
+@kernel
+def rows_end_lines(text: Array, starts: Array, width: int) -> bool:
+    """Whether every `width`th cell ends a line."""
+    strays = 0
+    for cell in range(width, len(starts), width):
+        strays |= text[np.uint64(starts[np.uint64(cell)] - 1)] ^ _LF
+    return strays == 0
+
+
+@kernel
+def gather_cells(
+    text: Array, starts: Array, first: int, width: int, quotes: bool, out_ends: Array, out: Array
+) -> None:
+    """Copy every `width`th cell from `first`, less its outer quotes, as Arrow lays out strings."""
+    source, target = address_of(text), address_of(out)
+    is_last, filled = first == width - 1, 0
+    out_ends[0] = 0
+    for row in range(len(out_ends) - 1):
+        cell = np.uint64(row * width + first)
+        start, stop = np.int64(starts[cell]), np.int64(starts[cell + _ONE]) - 1
+        if is_last and stop > start and text[np.uint64(stop - 1)] == _CR:
+            stop -= 1
+        if quotes and text[np.uint64(start)] == _QUOTE:
+            start, stop = start + 1, stop - 1
+        size = stop - start
+        if stop + 16 <= len(text):
+            _copy_16(source + start, target + filled)
+            done = 16
+            while done < size:
+                _copy_16(source + start + done, target + filled + done)
+                done += 16
+        else:
+            for done in range(size):
+                out[filled + done] = text[start + done]
+        filled += size
+        out_ends[np.uint64(row + 1)] = filled
