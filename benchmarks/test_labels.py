@@ -77,30 +77,8 @@ def test_many_classes(race, classes, dtype, target):
 
 
 def test_arrow_strings(race):
-    names = sorted(
-        [
-            "airplane",
-            "ant",
-            "automobile",
-            "bear",
-            "bicycle",
-            "bird",
-            "bus",
-            "cat",
-            "deer",
-            "dog",
-            "elephant",
-            "frog",
-            "giraffe",
-            "horse",
-            "motorcycle",
-            "sheep",
-            "ship",
-            "train",
-            "truck",
-            "zebra",
-        ]
-    )
+    animals = "ant bear bird cat deer dog elephant frog giraffe horse sheep zebra"
+    names = sorted(f"{animals} airplane automobile bicycle bus motorcycle ship train truck".split())
     rows = ROWS // 2
     truth, pred = (pa.array(names).take(codes) for codes in predictions(rows, len(names)))
     table = pa.table({"truth": truth, "pred": pred})

@@ -91,9 +91,9 @@ def _by_table(axes: list[Coded], weights: Array | None, rows: int) -> Entries | 
     if weights is not None:
         return _weighted_entries(table.reshape(size, -1, 4), axes)
     if wide:
-        hits = table[size:].reshape(-1, 4).sum(axis=1)[: 1 << pred.bits]
+        hits = table[size:].reshape(-1, 4).sum(axis=1, dtype=np.uint32)[: 1 << pred.bits]
         table = table[:size]
-        table[:: (1 << pred.bits) + 1][: len(hits)] = hits
+        table[:: (1 << pred.bits) + 1][: len(hits)] += hits
     elif copy_bits:
         table = np.einsum("ij->i", table.reshape(size, -1))
     cells = (table != 0).nonzero()[0]

@@ -5,23 +5,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.kernels.intrinsics import address_of, load, on_stack, popcount, prefetch
+from fourfold.kernels.intrinsics import address_of, item_size, load, on_stack, popcount, prefetch
 from fourfold.kernels.jit import brief_kernel, inline, kernel
+from fourfold.kernels.lanes import as_bits, convert, load_lanes, splat, store_lanes, where
 
 Array = NDArray[Any]
 
-_BLOCK = 256
-_AHEAD = 1024
-
 LOOKUP_HEADER = 3
+_BLOCK, _LANES = 128, 32
+_BYTES_AHEAD = 2048
+_PLACES = np.arange(_LANES, dtype=np.uint32)
 
 
 @inline
-def _fetch_ahead(array: Array, start: int) -> None:
+def _codes(array: Array, row: int, low: int, bits: int) -> tuple[Any, Any]:
+    """A vector of codes from zero, and whether any lies outside its range."""
     # The scatter reads no input, so without this memory would idle for half of every block.
-    first = address_of(array) + (start + _AHEAD) * array.itemsize
-    for line in range(_BLOCK * array.itemsize // 64):
-        prefetch(first + 64 * line)
+    for byte in range(0, _LANES * item_size(array), 64):
+        prefetch(address_of(array) + row * item_size(array) + byte + _BYTES_AHEAD)
+    kind = array.dtype.type
+    codes = load_lanes(array, row, _LANES) - splat(kind(low), _LANES)
+    outside = (codes & splat(kind(-1 << bits), _LANES)) != splat(kind(0), _LANES)
+    return convert(np.uint32, codes), as_bits(outside) != 0
+
+
+@inline
+def _code(array: Array, row: int, low: int) -> Any:
+    kind = array.dtype.type
+    return np.int64(min(np.uint64(kind(array[row] - kind(low))), np.uint64(1 << 40)))
+
+
+@inline
+def _everywhere(value: int) -> Any:
+    return splat(np.uint32(value), _LANES)
 
 
 @kernel
@@ -44,38 +60,34 @@ def count_cells(
     to a compact table at that cell, since the diagonal of a wide one fits in no cache.
     """
     cells = on_stack(np.uint32, _BLOCK)
-    as_truth, as_pred, u32 = truth.dtype.type, pred.dtype.type, np.uint32
-    pred_shift, copies = u32(copy_bits & 31), u32((1 << copy_bits) - 1)
-    truth_shift = u32((copy_bits + bits[1]) & 31)
+    truth_shift, copies = copy_bits + bits[1], (1 << copy_bits) - 1
+    group_shift, places = truth_shift + bits[0], load_lanes(_PLACES, 0, _LANES)
     for start in range(0, len(truth), _BLOCK):
-        size = min(_BLOCK, len(truth) - start)
-        first = np.uint64(start)
-        seen_truth, seen_pred = as_truth(0), as_pred(0)
-        for i in range(size):
-            t = as_truth(truth[first + np.uint64(i)] - as_truth(lows[0]))
-            p = as_pred(pred[first + np.uint64(i)] - as_pred(lows[1]))
-            seen_truth, seen_pred = as_truth(seen_truth | t), as_pred(seen_pred | p)
-            cell = u32(u32(u32(t) << truth_shift) | u32(u32(p) << pred_shift))
+        size, first, stray = min(_BLOCK, len(truth) - start), np.uint64(start), False
+        whole = size & -_LANES
+        for i in range(0, whole, _LANES):
+            truths, stray_truth = _codes(truth, start + i, lows[0], bits[0])
+            preds, stray_pred = _codes(pred, start + i, lows[1], bits[1])
+            stray |= stray_truth | stray_pred
+            found = truths << _everywhere(truth_shift) | preds << _everywhere(copy_bits)
+            found = found | places & _everywhere(copies)
+            if groups is not None:
+                keys, stray_key = _codes(groups, start + i, lows[2], bits[2])
+                found, stray = found | keys << _everywhere(group_shift), stray | stray_key
             if diagonal is not None:
-                cell = u32(diagonal + (u32(t) << 2) + (i & 3)) if u32(t) == u32(p) else cell
-            cells[i] = u32(cell | (u32(i) & copies))
-        if np.uint64(seen_truth) >> np.uint64(bits[0]) | np.uint64(seen_pred) >> np.uint64(bits[1]):
+                aside = truths << _everywhere(2) | places & _everywhere(3)
+                found = where(truths == preds, aside + _everywhere(diagonal), found)
+            store_lanes(cells, i, found)
+        for i in range(whole, size):
+            t, p = _code(truth, start + i, lows[0]), _code(pred, start + i, lows[1])
+            g = 0 if groups is None else _code(groups, start + i, lows[2])
+            stray |= t >> bits[0] | p >> bits[1] | g >> bits[2] != 0
+            cells[i] = g << group_shift | t << truth_shift | p << copy_bits
+        if stray:
             return start
-        if groups is not None:
-            as_group = groups.dtype.type
-            seen_group, group_shift = as_group(0), u32((truth_shift + bits[0]) & 31)
-            for i in range(size):
-                g = as_group(groups[first + np.uint64(i)] - as_group(lows[2]))
-                seen_group = as_group(seen_group | g)
-                cells[i] |= u32(u32(g) << group_shift)
-            if np.uint64(seen_group) >> np.uint64(bits[2]):
-                return start
-            _fetch_ahead(groups, start)
-        _fetch_ahead(truth, start)
-        _fetch_ahead(pred, start)
         if weights is None:
             for i in range(size):
-                out[cells[i]] += u32(1)
+                out[cells[i]] += np.uint32(1)
         else:
             for i in range(size):
                 at, weight = np.uint64(cells[i]) << np.uint64(2), weights[first + np.uint64(i)]
@@ -94,13 +106,13 @@ def count_two_classes(truth: Array, pred: Array, out: Array) -> int:
 
     The rows of a 64-bit word are added side by side, each in its own lane.
     """
-    lane_bits = 8 * truth.itemsize
-    per_word = 8 // truth.itemsize
+    lane_bits = 8 * item_size(truth)
+    per_word = 8 // item_size(truth)
     lane = ~np.uint64(0) >> np.uint64(64 - lane_bits)
     ones = ~np.uint64(0) // lane
     words = len(truth) // per_word
     # A byte lane holds the sum of 255 words.
-    step = 224 if truth.itemsize == 1 else 4096
+    step = 224 if item_size(truth) == 1 else 4096
     for start in range(0, words, step):
         truths = preds = both = seen = np.uint64(0)
         truth_at, pred_at = address_of(truth) + 8 * start, address_of(pred) + 8 * start

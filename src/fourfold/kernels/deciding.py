@@ -5,21 +5,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.kernels.intrinsics import address_of, on_stack, prefetch, trailing_zeros
+from fourfold.kernels.intrinsics import address_of, item_size, on_stack, prefetch, trailing_zeros
 from fourfold.kernels.jit import inline, kernel
 from fourfold.kernels.lanes import (
-    LANES,
-    equal_bits,
-    first_lanes,
-    greater,
+    as_bits,
+    as_flags,
+    either_nan,
     greatest,
+    lane,
     load_lanes,
-    nan_bits,
+    splat,
+    store_lanes,
+    where,
 )
 
 Array = NDArray[Any]
 
-_PLANE_BLOCK = 1024
+_LANES = 8
+_PLANE_BLOCK, _TWO_BLOCKS = 512, 1024
 _BYTES_AHEAD = 2048
 
 
@@ -35,73 +38,95 @@ def apply_threshold(scores: Array, threshold: float, out: Array) -> bool:
 
 
 @inline
-def _argmax_plain(scores: Array, at: int, classes: int) -> int:
-    best = 0
+def _greater(left: Any, right: Any) -> Any:
+    return where(left > right, left, right)
+
+
+@inline
+def _argmax_plain(scores: Array, at: int, step: int, classes: int) -> int:
+    best, top = 0, scores[at]
     for column in range(classes):
-        if scores[at + column] != scores[at + column]:
+        score = scores[np.uint64(at + column * step)]
+        if score != score:
             return classes
-        if scores[at + column] > scores[at + best]:
-            best = column
+        if score > top:
+            best, top = column, score
     return best
 
 
 @inline
-def _argmax_few(scores: Array, at: int, classes: int) -> Any:
+def _argmax_8(scores: Array, at: int, classes: int) -> Any:
     """Up to one vector of classes. Its load runs on into the next row."""
-    lanes = first_lanes(load_lanes(scores, at), classes)
-    best = trailing_zeros(equal_bits(lanes, greatest(lanes)))
-    return classes if nan_bits(lanes, lanes) else best
+    kept = as_flags(np.uint64((1 << classes) - 1), _LANES)
+    lanes = where(kept, load_lanes(scores, at, _LANES), splat(scores.dtype.type(-np.inf), _LANES))
+    best = trailing_zeros(as_bits(lanes == greatest(lanes)))
+    return classes if as_bits(either_nan(lanes, lanes)) else best
 
 
 @inline
-def _argmax_some(scores: Array, at: int, classes: int) -> Any:
+def _argmax_16(scores: Array, at: int, classes: int) -> Any:
     """Up to two vectors, which overlap."""
-    left, right = load_lanes(scores, at), load_lanes(scores, at + classes - LANES)
-    top = greatest(greater(left, right))
-    places = equal_bits(left, top) | equal_bits(right, top) << np.uint64(classes - LANES)
-    return classes if nan_bits(left, right) else trailing_zeros(places)
+    left, right = load_lanes(scores, at, _LANES), load_lanes(scores, at + classes - 8, _LANES)
+    top = greatest(_greater(left, right))
+    places = as_bits(left == top) | as_bits(right == top) << np.uint64(classes - 8)
+    return classes if as_bits(either_nan(left, right)) else trailing_zeros(places)
+
+
+@inline
+def _top_of_32(scores: Array, at: int, size: int) -> tuple[Any, Any]:
+    """The greatest in each lane of 16 to 32 scores, and the lanes that have a NaN."""
+    for byte in range(0, 32 * item_size(scores), 64):
+        prefetch(address_of(scores) + at * item_size(scores) + byte + _BYTES_AHEAD)
+    a, b = load_lanes(scores, at, _LANES), load_lanes(scores, at + 8, _LANES)
+    c, d = load_lanes(scores, at + size - 16, _LANES), load_lanes(scores, at + size - 8, _LANES)
+    return _greater(_greater(a, b), _greater(c, d)), as_bits(either_nan(a, b) | either_nan(c, d))
+
+
+@inline
+def _place_in_32(scores: Array, at: int, size: int, top: Any) -> Any:
+    tops = splat(lane(top, 0), 16)
+    left, right = load_lanes(scores, at, 16), load_lanes(scores, at + size - 16, 16)
+    return trailing_zeros(as_bits(left == tops) | as_bits(right == tops) << np.uint64(size - 16))
 
 
 @inline
 def _argmax_many(scores: Array, at: int, classes: int) -> Any:
-    """The greatest score first, then its place while the row is still in the nearest cache."""
-    end = at + classes - LANES
-    left, right = load_lanes(scores, end - LANES), load_lanes(scores, end)
-    nans = nan_bits(left, right)
-    for place in range(at, end - LANES, 2 * LANES):
-        prefetch(address_of(scores) + place * scores.itemsize + _BYTES_AHEAD)
-        one, other = load_lanes(scores, place), load_lanes(scores, place + LANES)
-        left, right, nans = greater(left, one), greater(right, other), nans | nan_bits(one, other)
+    """Each lane notes the first block that held its greatest, so one block is searched again."""
+    kind, size = scores.dtype.type, min(classes, 32)
+    tops, nans = _top_of_32(scores, at, size)
+    # Negated, so that the greatest is the first.
+    blocks = splat(kind(0), _LANES)
+    for block in range(32, classes, 32):
+        start = min(block, classes - 32)
+        lanes, more_nans = _top_of_32(scores, at + start, 32)
+        blocks = where(lanes > tops, splat(kind(-start), _LANES), blocks)
+        tops, nans = _greater(lanes, tops), nans | more_nans
     if nans:
         return classes
-    top = greatest(greater(left, right))
-    # One branch for 64 classes, since it cannot be predicted.
-    for start in range(at, at + classes, 64):
-        places = np.uint64(0)
-        for place in range(start, min(start + 64, end), LANES):
-            places |= equal_bits(load_lanes(scores, place), top) << np.uint64(place - start)
-        if places:
-            return start - at + trailing_zeros(places)
-    return end - at + trailing_zeros(equal_bits(load_lanes(scores, end), top) | np.uint64(128))
+    top, start = greatest(tops), 0
+    if classes > 32:
+        start = -int(lane(greatest(where(tops == top, blocks, splat(kind(-np.inf), _LANES))), 0))
+    return start + _place_in_32(scores, at + start, size, top)
 
 
 @kernel
 def argmax_rows(scores: Array, classes: int, out: Array) -> bool:
     """The first greatest of each row's scores, which lie side by side in a flat array."""
     any_nan, done = False, len(out)
-    if classes <= LANES:
-        done = max(len(out) - LANES, 0)
+    if classes <= 8:
+        done = max(len(out) - _LANES, 0)
         for row in range(done):
-            out[row] = _argmax_few(scores, row * classes, classes)
-    elif classes <= 2 * LANES:
+            prefetch(address_of(scores) + row * classes * item_size(scores) + _BYTES_AHEAD)
+            out[row] = _argmax_8(scores, row * classes, classes)
+    elif classes <= 16:
         for row in range(done):
-            prefetch(address_of(scores) + row * classes * scores.itemsize + _BYTES_AHEAD)
-            out[row] = _argmax_some(scores, row * classes, classes)
+            prefetch(address_of(scores) + row * classes * item_size(scores) + _BYTES_AHEAD)
+            out[row] = _argmax_16(scores, row * classes, classes)
     else:
         for row in range(done):
             out[row] = _argmax_many(scores, row * classes, classes)
     for row in range(done, len(out)):
-        out[row] = _argmax_plain(scores, row * classes, classes)
+        out[row] = _argmax_plain(scores, row * classes, 1, classes)
     for row in range(len(out)):
         any_nan |= out[row] == out.dtype.type(classes)
     return any_nan
@@ -110,23 +135,33 @@ def argmax_rows(scores: Array, classes: int, out: Array) -> bool:
 @kernel
 def argmax_planes(scores: Array, classes: int, plane: int, first: int, out: Array) -> bool:
     """The same from row `first` on, where the flat array's axes are (item, class, plane)."""
-    tops = on_stack(scores.dtype.type, _PLANE_BLOCK)
-    bests = on_stack(np.int32, _PLANE_BLOCK)
+    kind = scores.dtype.type
+    tops, bests = on_stack(kind, _PLANE_BLOCK), on_stack(kind, _TWO_BLOCKS)
+    nothing, no_class = splat(kind(0), _LANES), splat(kind(classes), _LANES)
     any_nan, done = False, 0
     while done < len(out):
         item, place = divmod(first + done, plane)
         size = min(_PLANE_BLOCK, plane - place, len(out) - done)
-        for i in range(size):
-            tops[i], bests[i] = -np.inf, 0
+        at, whole = item * classes * plane + place, size & -_LANES
+        for i in range(0, whole, _LANES):
+            store_lanes(tops, i, splat(kind(-np.inf), _LANES))
+            store_lanes(bests, i, nothing)
         for column in range(classes):
-            at = np.uint64((item * classes + column) * plane + place)
-            for i in range(size):
-                score, top, best = scores[at + np.uint64(i)], tops[i], bests[i]
-                wins = (score > top) | (score != score)
-                tops[i] = score if wins else top
-                bests[i] = np.int32(column) if wins else best
+            start, this = at + column * plane, splat(kind(column), _LANES)
+            following = start + plane if column + 1 < classes else at + _PLANE_BLOCK
+            # Updated in place, the best classes would compile to a masked store, which is slow.
+            old, new = column % 2 * _PLANE_BLOCK, (column + 1) % 2 * _PLANE_BLOCK
+            for i in range(0, whole, _LANES):
+                prefetch(address_of(scores) + (following + i) * item_size(scores))
+                lanes, top = load_lanes(scores, start + i, _LANES), load_lanes(tops, i, _LANES)
+                best = where(either_nan(lanes, lanes), no_class, where(lanes > top, this, nothing))
+                store_lanes(bests, new + i, _greater(best, load_lanes(bests, old + i, _LANES)))
+                store_lanes(tops, i, _greater(lanes, top))
+        last = classes % 2 * _PLANE_BLOCK
+        for i in range(whole, size):
+            bests[last + i] = _argmax_plain(scores, at + i, plane, classes)
         for i in range(size):
-            any_nan |= tops[i] != tops[i]
-            out[np.uint64(done + i)] = np.int32(classes) if tops[i] != tops[i] else bests[i]
+            any_nan |= bests[last + i] == kind(classes)
+            out[np.uint64(done + i)] = np.int32(bests[last + i])
         done += size
     return any_nan

@@ -5,43 +5,92 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.kernels.intrinsics import address_of, load
+from fourfold.kernels.intrinsics import address_of, item_size, load, pointer_to, prefetch
 from fourfold.kernels.jit import inline, kernel
+from fourfold.kernels.lanes import (
+    as_bits,
+    as_flags,
+    convert,
+    lane,
+    load_lanes,
+    splat,
+    store_lanes,
+    where,
+)
 
 Array = NDArray[Any]
 
-_MIX, _OTHER_MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
-_FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_SHORT, _LANES = 15, 32
+# For each size up to _SHORT: the masks of its two words, and the size to stamp on the last byte.
+_KEY_PARTS = np.array(
+    [
+        [(1 << 8 * min(size, 8)) - 1, (1 << 8 * max(size - 8, 0)) - 1, 0, size + 1 << 56]
+        for size in range(_SHORT + 1)
+    ],
+    np.uint64,
+).reshape(-1)
+_LONG_STAMP = np.uint64(0xFF << 56)
+_1, _2 = np.uint64(1), np.uint64(2)
 
 
 @inline
-def _middle_hash(at: int, size: int) -> Any:
-    mixed = np.uint64(0)
-    for offset in range(8, size - 8, 8):
-        mixed = (mixed ^ load(np.uint64, at + offset)) * _OTHER_MIX
-        mixed ^= mixed >> np.uint64(32)
-    return mixed
+def _short_key(at: int, size: int) -> Any:
+    """Two words that settle equality. Sixteen bytes must be there to read."""
+    masks, stamp = load_lanes(_KEY_PARTS, 4 * size, 2), load_lanes(_KEY_PARTS, 4 * size + 2, 2)
+    return load_lanes(pointer_to(np.uint64, at), 0, 2) & masks | stamp
 
 
 @inline
-def _same_middle(at: int, other: int, size: int) -> Any:
-    differences = np.uint64(0)
+def _any_key(at: int, size: int, end: int) -> tuple[Any, Any]:
+    if size > _SHORT:
+        mixed = load(np.uint64, at + size - 8)
+        for offset in range(8, size - 8, 8):
+            mixed = (mixed ^ mixed >> np.uint64(29)) * _MIX + load(np.uint64, at + offset)
+        return load(np.uint64, at), (mixed * _MIX >> np.uint64(8)) | _LONG_STAMP
+    if at + 16 <= end:
+        key = _short_key(at, size)
+        return lane(key, 0), lane(key, 1)
+    head, tail = np.uint64(0), _KEY_PARTS[4 * size + 3]
+    for place in range(size):
+        byte = np.uint64(load(np.uint8, at + place)) << np.uint64(8 * place & 63)
+        head, tail = (head | byte, tail) if place < 8 else (head, tail | byte)
+    return head, tail
+
+
+@inline
+def _first_slot(head: Any, tail: Any, shift: Any) -> Any:
+    return (head ^ (tail << np.uint64(27) | tail >> np.uint64(37))) * _MIX >> shift << _2
+
+
+@inline
+def _same_bytes(at: int, other: int, size: int) -> Any:
+    differences = load(np.uint64, at + size - 8) ^ load(np.uint64, other + size - 8)
     for offset in range(8, size - 8, 8):
         differences |= load(np.uint64, at + offset) ^ load(np.uint64, other + offset)
     return differences == 0
 
 
 @inline
-def _view(views: int, buffers: Array, row: int) -> tuple[int, int]:
-    size = np.int64(load(np.uint32, views + 16 * row))
-    if size <= 12:
-        return views + 16 * row + 4, size
-    buffer = np.int64(load(np.uint32, views + 16 * row + 8))
-    offset = np.int64(load(np.uint32, views + 16 * row + 12))
-    # The view of a null may point anywhere.
-    if buffer >= len(buffers) or offset + size > buffers[buffer, 1]:
-        return views, np.int64(0)
-    return buffers[buffer, 0] + offset, size
+def _place(
+    data: Array, width: int, offsets: Array | None, buffers: Array | None, row: int
+) -> tuple[int, int, int]:
+    """A string's address and size, and the end of its buffer."""
+    base, end = address_of(data), address_of(data) + len(data)
+    if offsets is not None:
+        begin = np.int64(offsets[np.uint64(row)])
+        return base + begin, np.int64(offsets[np.uint64(row + 1)]) - begin, end
+    if buffers is not None:
+        size = np.int64(load(np.uint32, base + 16 * row))
+        if size <= 12:
+            return base + 16 * row + 4, size, end
+        buffer = np.int64(load(np.uint32, base + 16 * row + 8))
+        offset = np.int64(load(np.uint32, base + 16 * row + 12))
+        # The view of a null may point anywhere.
+        if buffer >= len(buffers) or offset + size > buffers[buffer, 1]:
+            return base, np.int64(0), end
+        return buffers[buffer, 0] + offset, size, buffers[buffer, 0] + buffers[buffer, 1]
+    return base + row * width, width, end
 
 
 @kernel
@@ -57,55 +106,43 @@ def encode_bytes(
     """Number byte strings in order of appearance. Returns the rows done and the values found.
 
     The strings lie in `data` between `offsets`, or are Arrow views into `buffers` (an address and a
-    size each), or have one `width`. `out_slots` is a zeroed hash table, a power of two long, whose
-    entries are the first 8 bytes, the last 8, the size plus one, and the code. Those settle
-    equality up to 16 bytes. `out_found` gets each value's row, address and size, until it is full.
+    size each), or have one `width`. `out_slots` is a zeroed hash table, a power of two long, with
+    four words to an entry: the key's two, and the code. `out_found` gets each value's row, address
+    and size, until it is full.
     """
-    base, found = address_of(data), 0
-    last_safe, wrap = base + len(data) - 8, np.uint64(len(out_slots) // 4 - 1)
-    shift = np.uint64(64)
-    while wrap >> (np.uint64(64) - shift):
-        shift -= np.uint64(1)
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
-    for row in range(len(out)):
-        at, size = base + row * width, width
-        if offsets is not None:
-            begin = np.int64(offsets[np.uint64(row)])
-            at, size = base + begin, np.int64(offsets[np.uint64(row) + one]) - begin
-        if buffers is not None:
-            at, size = _view(base, buffers, row)
-        if buffers is not None or at <= last_safe:
-            mask = _FIRST_BYTES[min(np.uint64(size), np.uint64(8))]
-            head = load(np.uint64, at) & mask
-            tail = load(np.uint64, at + max(size - 8, 0)) & mask
-        else:
-            head = np.uint64(0)
-            for byte in range(size):
-                head |= np.uint64(load(np.uint8, at + byte)) << np.uint64(8 * byte)
-            tail = head
-        mixed = head * _MIX + tail * _OTHER_MIX
-        if size > 16:
-            mixed += _middle_hash(at, size)
-        place, stamp = mixed >> shift, np.uint64(size + 1)
+    found, row, shift = 0, 0, np.uint64(64)
+    while 4 << (64 - np.int64(shift)) < len(out_slots):
+        shift -= _1
+    while True:
+        # The usual row has a loop to itself, so that all it needs stays in registers.
         while True:
-            slot = place << two
-            code = out_slots[slot + three]
-            differences = out_slots[slot] ^ head | out_slots[slot + one] ^ tail
-            if not differences | out_slots[slot + two] ^ stamp:
-                if size <= 16 or _same_middle(at, out_found[code, 1], size):
-                    break
-            elif not out_slots[slot + two]:
-                if found == len(out_found):
-                    return row, found
-                code = np.uint64(found)
-                out_slots[slot], out_slots[slot + one] = head, tail
-                out_slots[slot + two], out_slots[slot + three] = stamp, code
-                out_found[found, 0], out_found[found, 1], out_found[found, 2] = row, at, size
-                found += 1
+            if row == len(out):
+                return row, found
+            at, size, end = _place(data, width, offsets, buffers, row)
+            if size > _SHORT or at + 16 > end:
                 break
-            place = (place + one) & wrap
-        out[np.uint64(row)] = code
-    return len(out), found
+            key = _short_key(at, size)
+            slot = _first_slot(lane(key, 0), lane(key, 1), shift)
+            if as_bits(load_lanes(out_slots, slot, 2) != key):
+                break
+            out[np.uint64(row)] = out_slots[slot + _2]
+            row += 1
+        head, tail = _any_key(at, size, end)
+        slot = _first_slot(head, tail, shift)
+        while out_slots[slot + _1]:
+            if out_slots[slot] == head and out_slots[slot + _1] == tail:
+                _, known_at, known_size = out_found[out_slots[slot + _2]]
+                if size <= _SHORT or (size == known_size and _same_bytes(at, known_at, size)):
+                    break
+            slot = (slot + np.uint64(4)) & np.uint64(len(out_slots) - 1)
+        else:
+            if found == len(out_found):
+                return row, found
+            out_slots[slot], out_slots[slot + _1], out_slots[slot + _2] = head, tail, found
+            out_found[found, 0], out_found[found, 1], out_found[found, 2] = row, at, size
+            found += 1
+        out[row] = out_slots[slot + _2]
+        row += 1
 
 
 @kernel
@@ -114,19 +151,21 @@ def mark_nulls(codes: Array, low: int, valid: Array, offset: int, null: int, out
 
     Returns whether all valid codes lie below `null`, which is a power of two.
     """
-    as_code, seen = codes.dtype.type, codes.dtype.type(0)
-    words = max(len(codes) // 32 - 1, 0)
-    for word in range(words):
-        bits = np.uint32(load(np.uint64, address_of(valid) + 4 * word) >> np.uint64(offset))
-        for bit in range(32):
-            row = np.uint64(32 * word + bit)
-            present = bits & np.uint32(1 << bit) != 0
-            code = as_code(codes[row] - as_code(low))
-            seen = as_code(seen | (code if present else as_code(0)))
-            out[row] = np.uint32(code) if present else np.uint32(null)
-    for row in range(32 * words, len(codes)):
-        present = valid[(row + offset) >> 3] >> ((row + offset) & 7) & 1 != 0
-        code = as_code(codes[row] - as_code(low))
-        seen = as_code(seen | (code if present else as_code(0)))
-        out[row] = np.uint32(code) if present else np.uint32(null)
-    return bool(np.uint64(seen) < np.uint64(null))
+    kind, narrow, stray = codes.dtype.type, out.dtype.type, np.uint64(0)
+    # The validity is read a word at a time, which must not pass its end.
+    whole = max(len(codes) // _LANES - 1, 0) * _LANES
+    for row in range(0, whole, _LANES):
+        for byte in range(0, _LANES * item_size(codes), 64):
+            prefetch(address_of(codes) + row * item_size(codes) + byte + 2048)
+        bits = load(np.uint64, address_of(valid) + row // 8) >> np.uint64(offset)
+        lanes = load_lanes(codes, row, _LANES) - splat(kind(low), _LANES)
+        stray |= bits & as_bits((lanes & splat(kind(-null), _LANES)) != splat(kind(0), _LANES))
+        nulls = splat(narrow(null), _LANES)
+        store_lanes(out, row, where(as_flags(bits, _LANES), convert(narrow, lanes), nulls))
+    for row in range(whole, len(codes)):
+        out[row] = null
+        if valid[(row + offset) >> 3] >> ((row + offset) & 7) & 1:
+            code = kind(codes[row] - kind(low))
+            stray |= np.uint64(code & kind(-null))
+            out[row] = code
+    return not stray

@@ -47,10 +47,28 @@ def load(typing: Any, kind: Any, address: Any) -> Any:
 
 
 @operation
+def pointer_to(typing: Any, kind: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[1], context.get_value_type(signature.return_type))
+
+    return types.CPointer(kind.instance_type)(kind, types.int64), emit
+
+
+@operation
 def address_of(typing: Any, array: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         return builder.ptrtoint(data, _I64)
+
+    return types.int64(array), emit
+
+
+@operation
+def item_size(typing: Any, array: Any) -> Any:
+    """As a constant, where `array.itemsize` is read at run time."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _I64(context.get_abi_sizeof(context.get_data_type(array.dtype)))
 
     return types.int64(array), emit
 
