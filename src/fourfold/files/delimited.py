@@ -26,6 +26,7 @@ from fourfold.files.table import (
     TablePart,
     note,
 )
+from fourfold.files.types import texts_of
 
 if TYPE_CHECKING:
     from fourfold.files.fast_lane import FastLane
@@ -164,7 +165,7 @@ class BlockParser:
 
     def _needs_care(self, block: Block, arrays: Sequence[Array]) -> bool:
         """Whether the columns hint at an empty row, a repeated header or another encoding."""
-        texts: list[Array] = [getattr(array, "dictionary", array) for array in arrays]
+        texts = [texts_of(array) for array in arrays]
         if self.is_ascii_only and not all(map(_is_ascii, texts)):
             return True
         lengths = [len(text) for text in texts]

@@ -12,6 +12,7 @@ from fourfold.errors import FourfoldError, listed, shown, warn
 from fourfold.files.plan import Plan
 from fourfold.files.request import Name, Names, Request
 from fourfold.files.rows import Batch, Progress
+from fourfold.files.sequences import one_row_an_item
 from fourfold.files.types import as_grid
 from fourfold.limits import Limits
 from fourfold.snapshot.snapshot import Snapshot, resolved_of
@@ -83,7 +84,13 @@ def count(source: Any, request: Request, progress: Progress | None = None) -> Ta
                 raise FourfoldError(f"{role}= takes one column, and was given {listed(names)}.")
         settings = request.settings(plan.spelling, plan.has_numeric_labels)
         engine = Engine(settings, request.limits, threads=1, spelling=plan.spelling)
-        rows = plan.scan(lambda batch: engine.update(**arguments(plan, batch)), progress)
+
+        def add(batch: Batch) -> None:
+            batch = one_row_an_item(plan, batch) if request.flatten else batch
+            with plan.placing_faults(batch):
+                engine.update(**arguments(plan, batch))
+
+        rows = plan.scan(add, progress)
     return with_skipped(engine.freeze(), rows.skipped)
 
 

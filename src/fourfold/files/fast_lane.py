@@ -10,6 +10,7 @@ import pyarrow as pa
 from fourfold.files.blocks import Block
 from fourfold.files.records import NO_DELIMITER, SPACES, Grammar
 from fourfold.files.table import Array, Kind, Pick
+from fourfold.files.types import texts_of
 from fourfold.kernels.delimited import SPARE, find_cells, gather_cells, rows_end_lines
 from fourfold.kernels.encoding import encode_bytes
 
@@ -49,7 +50,7 @@ class FastLane:
             columns.append(_strings(ends.copy(), cell_bytes.copy()) if column is None else column)
         try:
             for column in columns:
-                getattr(column, "dictionary", column).validate(full=True)
+                texts_of(column).validate(full=True)
         except pa.ArrowInvalid:
             return None
         return columns

@@ -104,7 +104,11 @@ def _expand(source: Any) -> list[Location]:
         return _remote(name) if _URI.match(name) else _local(os.path.expanduser(name))
     except (OSError, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
-        raise FourfoldError(f"{name} cannot be opened: {cause}.") from error
+        raise FourfoldError(_without_password(f"{name} cannot be opened: {cause}.")) from None
+
+
+def _without_password(text: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]*:[^@\s]*@", "", text)
 
 
 def _local(name: str) -> list[Location]:
@@ -140,8 +144,7 @@ def _remote(uri: str) -> list[Location]:
     cut = address.rfind("/", 0, wildcard.start()) if wildcard else len(address)
     base, pattern = address[:cut].rstrip("/"), address[cut + 1 :]
     filesystem, root = fs.FileSystem.from_uri(base + mark + query)
-    # Messages must not repeat a password.
-    base = re.sub(r"(?<=://)[^/@]*@", "", base)
+    base = _without_password(base)
     info = filesystem.get_file_info(root)
     if info.type == fs.FileType.NotFound:
         raise FourfoldError(f"{base} cannot be opened: No such file or directory.")

@@ -58,6 +58,9 @@ class ParquetTable(ArrowTable):
             for batch in reader.iter_batches(size, groups, stored, use_threads=False):
                 leaves = dict(zip(positions, _leaves(batch.columns), strict=True))
                 arrays = [leaves[pick.position] for pick in picks]
+                for array in arrays:
+                    if pa.types.is_dictionary(array.type):
+                        array.dictionary.validate(full=True)
                 yield Chunk(arrays, rows_from(first), bytes_a_row * len(batch))
                 first += len(batch)
             if first != end:

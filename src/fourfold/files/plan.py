@@ -128,6 +128,10 @@ class Plan:
         """The role's columns, as their files name them."""
         return list(self._roles.get(role, ()))
 
+    def name_of(self, key: str) -> str:
+        """The name of the column that a batch holds under a key."""
+        return next(name for keys in self._roles.values() for name in keys if keys[name] == key)
+
     @property
     def spelling(self) -> Spelling | None:
         """How labels are counted as text, or None where they keep their own types."""
@@ -180,8 +184,7 @@ class Plan:
             keys = self._roles.get(role) or self._roles.get("scores") or self._roles["truth"]
             named = [key for name, key in keys.items() if error.argument == f"{role}[{name!r}]"]
             key = named[0] if named else _likeliest(batch, list(keys.values()), row)
-            name = next(name for name in keys if keys[name] == key)
-            message = f"{batch.locate(key, row)}: column {shown(name)} {error.problem}"
+            message = f"{batch.locate(key, row)}: column {shown(self.name_of(key))} {error.problem}"
             cell = str(batch.columns[key][row].as_py() or "").strip()
             if self.spelling and cell in MISSING_WORDS - {""} and "missing" in error.problem:
                 message += f" If it is a label, set not_missing={shown(cell)}."

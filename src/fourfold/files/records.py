@@ -60,7 +60,8 @@ class Grammar:
         if self.quotes and _QUOTE in text:
             return self._quoted_record(data, start, stop)
         if self.delimiter == SPACES:
-            return [cell for cell in text.replace(b"\t", b" ").split(b" ") if cell], line.end()
+            cells = [cell for cell in text.replace(b"\t", b" ").split(b" ") if cell]
+            return cells or [b""], line.end()
         return text.split(self.delimiter) if self.delimiter else [text], line.end()
 
     def _quoted_record(self, data: bytes, at: int, stop: int) -> tuple[list[bytes], int]:

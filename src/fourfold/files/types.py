@@ -20,6 +20,11 @@ def is_list(kind: Any) -> bool:
     return any(check(kind) for check in checks)
 
 
+def texts_of(array: Array) -> Array:
+    """A column's strings, each only once where it is a dictionary."""
+    return array.dictionary if pa.types.is_dictionary(array.type) else array
+
+
 def _leaves(fields: Any, prefix: str = "", above: Path = ()) -> Iterator[tuple[str, Path, Any]]:
     for at, field in enumerate(fields):
         if pa.types.is_struct(field.type):

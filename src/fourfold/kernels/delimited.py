@@ -134,5 +134,5 @@ def gather_cells(
         else:
             for done in range(size):
                 out[filled + done] = text[start + done]
-        filled += size
+        filled += int(size)
         out_ends[np.uint64(row + 1)] = filled

@@ -1,0 +1,11 @@
+import pytest
+
+from fourfold.files import blocks, delimited
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Cuts even a small text into many blocks, and sends them to the kernels."""
+    monkeypatch.setattr(blocks, "BATCH_BYTES", 64)
+    monkeypatch.setattr(blocks, "_OVERLAP", 16)
+    monkeypatch.setattr(delimited, "KERNELS_FROM_BYTES", 0)

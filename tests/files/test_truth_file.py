@@ -1,0 +1,127 @@
+"""Truth in another file: paired by row, or joined by id."""
+
+import json
+import sys
+import tempfile
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.tables import cells, written
+
+import fourfold as ff
+
+
+def test_rows_pair_across_formats_and_batch_sizes(tmp_path, small_blocks):
+    truth, pred = np.random.default_rng(0).integers(0, 12, (2, 500))
+    np.savetxt(tmp_path / "truth.txt", truth)
+    for shard, part in enumerate(np.array_split(pred, 11)):
+        pd.DataFrame({"label": part}).to_parquet(tmp_path / f"pred-{shard}.parquet")
+    snapshot = ff.evaluate(tmp_path / "pred-*", truth_file=tmp_path / "truth.txt")
+    assert cells(snapshot) == Counter(zip(truth, pred, strict=True))
+
+
+@pytest.mark.parametrize("rows", [2, 400])
+def test_unequal_lengths_are_refused_with_both(tmp_path, small_blocks, rows):
+    truth, pred = written(tmp_path, "t.txt", "1\n" * rows), written(tmp_path, "p.txt", "1\n" * 90)
+    with pytest.raises(ff.FourfoldError, match=rf"p\.txt has 90 and .*t\.txt has {rows}\."):
+        ff.evaluate(pred, truth_file=truth)
+
+
+def test_a_file_of_single_scores(tmp_path):
+    truth, scores = written(tmp_path, "t.txt", "1\n0\n"), written(tmp_path, "s.json", "[0.9, 0.7]")
+    assert ff.evaluate(scores, truth_file=truth, score_type="probability").accuracy() == 0.5
+    with pytest.raises(ff.FourfoldError, match="scores="):
+        ff.evaluate(scores, truth_file=truth)
+
+
+def test_a_join_in_any_order_across_formats(tmp_path):
+    chance = np.random.default_rng(0)
+    frame = pd.DataFrame(chance.integers(0, 3, (3000, 3)), columns=["y", "p", "g"])
+    frame = frame.assign(id=frame.index, w=chance.integers(1, 4, 3000) / 2)
+    frame[["id", "p", "w"]].sample(frac=1, random_state=0).to_parquet(tmp_path / "p.parquet")
+    truth = frame[["y", "g"]].assign(key=frame.id.astype(float)).sample(frac=1, random_state=1)
+    truth.to_csv(tmp_path / "t.csv")
+    options = {"truth": "y", "pred": "p", "by": "g", "weights": "w"}
+    joined = ff.evaluate(
+        tmp_path / "p.parquet", truth_file=tmp_path / "t.csv", on="id=key", **options
+    )
+    assert joined == ff.evaluate(frame, **options)
+
+
+PREDICTIONS = "id,pred\na,1\nb,1\nb,0\nc,1\nlost,1\n,1\n007,1\n"
+TRUTHS = "id,truth\nc,0\nb,1\na,1\nc,1\nc,1\n7,1\n"
+
+
+def joined(folder, **options):
+    paths = written(folder, "p.csv", PREDICTIONS), written(folder, "t.csv", TRUTHS)
+    return ff.evaluate(paths[0], truth_file=paths[1], on="id", **options)
+
+
+def test_unmatched_and_repeated_ids_are_all_reported(tmp_path):
+    with pytest.raises(ff.FourfoldError) as caught:
+        joined(tmp_path)
+    assert str(caught.value).replace(f"{tmp_path}/", "") == (
+        "p.csv has 3 rows with an unmatched id ('lost', '', '007'). p.csv has 1 repeated id ('b'). "
+        "t.csv has 1 row with an unmatched id ('7'). t.csv has 1 repeated id ('c'). "
+        'To leave unmatched rows out, set unmatched="skip". '
+        "For repeated ids, set duplicates= to first, last or skip."
+    )
+    with pytest.raises(ff.FourfoldError, match="repeated id"):
+        joined(tmp_path, unmatched="skip")
+    with pytest.raises(ff.FourfoldError, match="unmatched id"):
+        joined(tmp_path, duplicates="first")
+
+
+@pytest.mark.parametrize(
+    ("duplicates", "expected", "dropped"),
+    [
+        ("first", {(1, 1): 2, (0, 1): 1}, (1, 2)),
+        ("last", {(1, 1): 2, (1, 0): 1}, (1, 2)),
+        ("skip", {(1, 1): 1}, (3, 4)),
+    ],
+)
+def test_every_row_of_each_side_is_counted_or_skipped(tmp_path, duplicates, expected, dropped):
+    snapshot = joined(tmp_path, unmatched="skip", duplicates=duplicates)
+    assert cells(snapshot) == expected
+    assert snapshot.skipped == {
+        "unmatched_prediction": 3,
+        "unmatched_truth": 1,
+        "duplicate_prediction": dropped[0],
+        "duplicate_truth": dropped[1],
+    }
+
+
+def test_a_join_on_two_columns_with_lists_of_scores_and_types_that_change(tmp_path, small_blocks):
+    lines = [{"a": n // 3, "b": n % 3, "s": [0.2, 0.8]} for n in range(30)]
+    truths = [{"a": n // 3, "b": str(n % 3), "y": [1, "1", True][n // 10]} for n in range(30)]
+    paths = [
+        written(tmp_path, f"{at}.jsonl", "\n".join(map(json.dumps, x)))
+        for at, x in enumerate((lines, truths))
+    ]
+    snapshot = ff.evaluate(paths[0], scores="s", truth_file=paths[1], on=["a", "b"])
+    assert cells(snapshot) == {(1, 1): 30}
+
+
+def test_a_fault_after_a_join_names_the_row_of_its_own_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path / "it's [temporary]"))
+    scratch.mkdir()
+    truth = written(tmp_path, "t.csv", "id,y\n3,1\n2,\n1,1\n")
+    with pytest.raises(ff.FourfoldError, match=r"t\.csv, row 2: column 'y' is missing"):
+        ff.evaluate({"id": [2, 1, 3], "p": [1, 1, 1]}, truth_file=truth, on="id")
+    assert not list(scratch.iterdir())
+
+
+def test_a_side_with_no_rows(tmp_path):
+    options = {"truth_file": written(tmp_path, "t.csv", "id,y\n"), "on": "id", "unmatched": "skip"}
+    snapshot = ff.evaluate({"id": [1], "p": [1]}, **options)
+    assert (snapshot.rows, snapshot.skipped) == (0, {"unmatched_prediction": 1})
+
+
+def test_what_a_join_needs_is_said(tmp_path, monkeypatch):
+    with pytest.raises(ff.FourfoldError, match="truth_file="):
+        ff.evaluate({"id": [1], "y_true": [1], "y_pred": [1]}, on="id")
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    with pytest.raises(ff.FourfoldError, match=r'pip install "\.\[join\]"'):
+        joined(tmp_path)
