@@ -1,9 +1,11 @@
-"""Seeded scores, and a naive twin of the score sketch that imports nothing from the package."""
+"""Seeded scores, and a naive twin of the score sketch that uses nothing of the package."""
 
 import math
 import struct
 
 import numpy as np
+
+import fourfold as ff
 
 
 def _bits(value):
@@ -68,3 +70,10 @@ def class_rows(rows, classes, score_type, seed=0):
     if score_type == "probability":
         scores = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
     return truth, scores
+
+
+def counted(truth, scores, score_type, *, weights=None, by=None, **settings):
+    """The snapshot of one batch."""
+    counter = ff.ConfusionCounter(score_type=score_type, **settings)
+    counter.update(truth, scores=scores, weights=weights, by=by)
+    return counter.snapshot()

@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.kernels.intrinsics import address_of, load, on_stack, popcount, prefetch, trailing_zeros
+from fourfold.kernels.intrinsics import (
+    address_of,
+    load,
+    on_stack,
+    popcount,
+    prefetch,
+    trailing_zeros,
+)
 from fourfold.kernels.jit import inline, kernel
 
 SPILL_CELL, ZERO_CELL, ONE_CELL, FIRST_WINDOW_CELL = 0, 1, 2, 3
