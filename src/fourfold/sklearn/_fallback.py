@@ -1,0 +1,62 @@
+"""Bad and unusual calls go to scikit-learn, so that its errors and quirks need no imitation."""
+
+import sys
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+
+from fourfold.errors import require
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+sklearn_metrics = require("sklearn.metrics", "sklearn", "fourfold.sklearn")
+_sklearn = require("sklearn", "sklearn", "fourfold.sklearn")
+
+
+class Unusual(Exception):
+    """This call is scikit-learn's to answer. Raise it before giving any warning."""
+
+
+def expect(usual: object) -> None:
+    if not usual:
+        raise Unusual
+
+
+def expect_flags(*flags: object) -> None:
+    expect(all(isinstance(flag, bool | np.bool_) for flag in flags))
+
+
+def expect_choice(value: object, *choices: str) -> None:
+    """None, or one of the choices."""
+    expect(value is None or (isinstance(value, str) and value in choices))
+
+
+def or_sklearn(function: Callable[P, R]) -> Callable[P, R]:
+    theirs: Callable[P, R] = getattr(sklearn_metrics, function.__name__)
+
+    @wraps(function)
+    def answer(*args: P.args, **kwargs: P.kwargs) -> R:
+        # Under array API dispatch, results belong on the device of the inputs.
+        if not _sklearn.get_config()["array_api_dispatch"]:
+            try:
+                return function(*args, **kwargs)
+            except Unusual:
+                pass
+        return theirs(*args, **kwargs)
+
+    # Pickled scorers then name the public module.
+    answer.__module__ = "fourfold.sklearn"
+    return answer
+
+
+def warn(message: str, *, undefined: bool = False) -> None:
+    """With scikit-learn's category and text, which users' filters match."""
+    category = _sklearn.exceptions.UndefinedMetricWarning if undefined else UserWarning
+    level = 1
+    while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("fourfold."):
+        level += 1
+    warnings.warn(message, category, stacklevel=level)

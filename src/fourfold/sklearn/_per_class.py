@@ -1,0 +1,234 @@
+"""The functions that score each class against the rest, and then may average."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fourfold.inputs.arrays import Array
+from fourfold.sklearn._fallback import expect, expect_choice, expect_flags, or_sklearn, warn
+from fourfold.sklearn._targets import Counts, LabelCounts, Sums, count
+
+EVERY_SCORE = ("precision", "recall", "f-score")
+_ABSENT = {
+    "precision": "predicted",
+    "recall": "true",
+    "f-score": "true nor predicted",
+    "jaccard": "true or predicted",
+}
+
+
+class Ratios:
+    """Divides sums and averages the results under one `average` and one `zero_division`."""
+
+    def __init__(
+        self, counts: Counts, sums: Sums, average: str | None, zero_division: Any, warn_for: Any
+    ) -> None:
+        self._average = average
+        self._stand_in = 0.0 if zero_division == "warn" else float(zero_division)
+        self._warn_for = warn_for if zero_division == "warn" else ()
+        self._sums = Sums(*(x.sum(keepdims=True) for x in sums)) if average == "micro" else sums
+        self._weights = sums.actual if average == "weighted" else None
+        if average == "samples" and not isinstance(counts, LabelCounts):
+            self._weights = counts.weights
+
+    def precision_recall_fscore(self, beta: float) -> tuple[Any, Any, Any]:
+        hits, predicted, actual = self._sums
+        precision = self._ratio("precision", hits, predicted)
+        recall = self._ratio("recall", hits, actual)
+        if beta in (0, math.inf):
+            return precision, recall, recall if beta else precision
+        square = float(beta) ** 2
+        fscore = self._ratio("f-score", (1 + square) * hits, square * actual + predicted)
+        return precision, recall, fscore
+
+    def jaccard(self) -> Any:
+        hits, predicted, actual = self._sums
+        return self._ratio("jaccard", hits, predicted + (actual - hits))
+
+    def _ratio(self, metric: str, above: Array, below: Array) -> Any:
+        defined = below != 0
+        ratios = np.divide(above, below, out=np.full(len(below), self._stand_in), where=defined)
+        if metric in self._warn_for and not defined.all():
+            self._warn(metric, several=len(below) > 1)
+        if self._average is None:
+            return ratios
+        weights = self._weights
+        if math.isnan(self._stand_in):
+            ratios, weights = ratios[defined], None if weights is None else weights[defined]
+        if weights is not None and weights.any():
+            return float((ratios * weights).sum() / weights.sum(dtype=np.float64))
+        return float(ratios.sum() / len(ratios)) if len(ratios) else math.nan
+
+    def _warn(self, metric: str, several: bool) -> None:
+        scored, counted = ("samples", "labels")[:: 1 if self._average == "samples" else -1]
+        warn(
+            f"{metric.capitalize()} is ill-defined and being set to 0.0 "
+            f"{f'in {scored} with' if several else 'due to'} no {_ABSENT[metric]} {counted}. "
+            "Use `zero_division` parameter to control this behavior.",
+            undefined=True,
+        )
+
+
+def expect_zero_division(value: Any, *, nan: bool = True) -> None:
+    if isinstance(value, str):
+        expect(value == "warn")
+    else:
+        expect(isinstance(value, int | float) and (value in (0, 1) or (nan and math.isnan(value))))
+
+
+def _chosen_sums(counts: Counts, labels: Any, pos_label: Any, average: str | None) -> Sums:
+    expect_choice(average, "binary", "micro", "macro", "weighted", "samples")
+    expect(labels is None or isinstance(labels, list | tuple | range) or np.ndim(labels) == 1)
+    expect(pos_label is None or isinstance(pos_label, str | Real | np.bool_))
+    if average == "binary":
+        present = counts.labels if isinstance(counts, LabelCounts) else []
+        expect(len(present) == 1 or (len(present) == 2 and pos_label in present))
+        return counts.sums([pos_label])
+    sums = counts.sums(labels, samplewise=average == "samples")
+    if pos_label not in (None, 1):
+        warn(
+            f"Note that pos_label (set to {pos_label!r}) is ignored when average != 'binary' (got "
+            f"{average!r}). You may use labels=[pos_label] to specify a single positive class."
+        )
+    return sums
+
+
+def _scores(
+    counts: Counts,
+    beta: float,
+    labels: Any,
+    pos_label: Any,
+    average: str | None,
+    warn_for: Any,
+    zero_division: Any,
+) -> tuple[Any, Any, Any, Array | None]:
+    expect(isinstance(beta, int | float | np.integer) and beta >= 0)
+    expect(isinstance(warn_for, list | tuple | set))
+    expect_zero_division(zero_division)
+    sums = _chosen_sums(counts, labels, pos_label, average)
+    scores = Ratios(counts, sums, average, zero_division, warn_for).precision_recall_fscore(beta)
+    return *scores, sums.actual if average is None else None
+
+
+@or_sklearn
+def multilabel_confusion_matrix(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    labels: Any = None,
+    samplewise: bool = False,
+) -> Array:
+    """[[tn, fp], [fn, tp]] of each class, as `sklearn.metrics.multilabel_confusion_matrix`."""
+    expect_flags(samplewise)
+    counts = count(y_true, y_pred, sample_weight)
+    hits, predicted, actual = counts.sums(labels, samplewise)
+    total = counts.total()
+    if samplewise and not isinstance(counts, LabelCounts):
+        total = counts.truth.shape[1] if labels is None else len(labels)
+        total *= 1 if counts.weights is None else counts.weights
+    fp, fn = predicted - hits, actual - hits
+    return np.stack([total - hits - fp - fn, fp, fn, hits], axis=1).reshape(-1, 2, 2)
+
+
+@or_sklearn
+def precision_recall_fscore_support(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    beta: float = 1.0,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = None,
+    warn_for: Any = EVERY_SCORE,
+    sample_weight: Any = None,
+    zero_division: str | float = "warn",
+) -> tuple[Any, Any, Any, Array | None]:
+    """All four at once, as `sklearn.metrics.precision_recall_fscore_support`."""
+    counts = count(y_true, y_pred, sample_weight)
+    return _scores(counts, beta, labels, pos_label, average, warn_for, zero_division)
+
+
+@or_sklearn
+def precision_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+    zero_division: str | float = "warn",
+) -> Any:
+    """tp / (tp + fp), as `sklearn.metrics.precision_score`."""
+    counts = count(y_true, y_pred, sample_weight)
+    return _scores(counts, 1, labels, pos_label, average, ("precision",), zero_division)[0]
+
+
+@or_sklearn
+def recall_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+    zero_division: str | float = "warn",
+) -> Any:
+    """tp / (tp + fn), as `sklearn.metrics.recall_score`."""
+    counts = count(y_true, y_pred, sample_weight)
+    return _scores(counts, 1, labels, pos_label, average, ("recall",), zero_division)[1]
+
+
+@or_sklearn
+def f1_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+    zero_division: str | float = "warn",
+) -> Any:
+    """The harmonic mean of precision and recall, as `sklearn.metrics.f1_score`."""
+    counts = count(y_true, y_pred, sample_weight)
+    return _scores(counts, 1, labels, pos_label, average, ("f-score",), zero_division)[2]
+
+
+@or_sklearn
+def fbeta_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    beta: float,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+    zero_division: str | float = "warn",
+) -> Any:
+    """F1 with recall weighing `beta` times as much, as `sklearn.metrics.fbeta_score`."""
+    counts = count(y_true, y_pred, sample_weight)
+    return _scores(counts, beta, labels, pos_label, average, ("f-score",), zero_division)[2]
+
+
+@or_sklearn
+def jaccard_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+    zero_division: str | float = "warn",
+) -> Any:
+    """tp / (tp + fp + fn), as `sklearn.metrics.jaccard_score`."""
+    counts = count(y_true, y_pred, sample_weight)
+    expect_zero_division(zero_division, nan=False)
+    sums = _chosen_sums(counts, labels, pos_label, average)
+    return Ratios(counts, sums, average, zero_division, ("jaccard",)).jaccard()

@@ -1,0 +1,288 @@
+"""y_true, y_pred and sample_weight, read as scikit-learn reads them, and counted."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fourfold.counters.engine import Engine
+from fourfold.errors import FourfoldError
+from fourfold.inputs.arrays import Array, as_array, library_of
+from fourfold.limits import Limits
+from fourfold.sklearn._fallback import Unusual, expect
+from fourfold.tallies.bundle import Tallies
+from fourfold.tallies.settings import Settings
+from fourfold.tallies.vocabulary import positions
+
+# Up to here sorting is as quick, and a script that scores a few rows never waits for Numba.
+MOST_TO_SORT = 2048
+_EXACT_IN_FLOAT = 2**53
+_SETTINGS, _LIMITS = Settings(), Limits()
+
+_Cells = tuple[list[Any], Array, Array, Array]
+"""Sorted labels, and the truth code, prediction code and amount of each cell."""
+
+
+class Sums(NamedTuple):
+    """For each label (or each sample): how much was right, was predicted, and was true."""
+
+    hits: Array
+    predicted: Array
+    actual: Array
+
+
+@dataclass
+class LabelCounts:
+    """One label a row, as cells that may repeat. Codes index `labels`, which are sorted."""
+
+    labels: list[Any]
+    truth: Array
+    pred: Array
+    amounts: Array
+    weighted: bool
+    any_hit: bool
+    dtypes: tuple[np.dtype[Any], np.dtype[Any]]
+
+    def places(self, labels: Any) -> Array:
+        """The code of each label asked for, or one past the last where it does not occur."""
+        if labels is None:
+            return np.arange(len(self.labels))
+        wanted = _distinct(labels)
+        kinds = (str,) if isinstance(self.labels[0], str) else (int, float, bool)
+        expect(all(type(label) in kinds and label == label for label in wanted))
+        codes = {label: code for code, label in enumerate(self.labels)}
+        return np.array([codes.get(label, len(codes)) for label in wanted])
+
+    def sums(self, labels: Any = None, samplewise: bool = False) -> Sums:
+        expect(not samplewise)
+        places, size = self.places(labels), len(self.labels) + 1
+        right = self.amounts * (self.truth == self.pred)
+        sums = (
+            np.bincount(codes, amounts, size)[places]
+            for codes, amounts in (
+                (self.truth, right),
+                (self.pred, self.amounts),
+                (self.truth, self.amounts),
+            )
+        )
+        # scikit-learn's counts are floats when no row is right, and its report prints them so.
+        dtype = np.int64 if self.any_hit and not self.weighted else np.float64
+        return Sums(*(each.astype(dtype, copy=False) for each in sums))
+
+    def total(self) -> Any:
+        return self.amounts.sum()
+
+    def wrong(self) -> Any:
+        return self.amounts[self.truth != self.pred].sum()
+
+    def right(self) -> Any:
+        return self.amounts[self.truth == self.pred].sum()
+
+    def among(self, labels: Any) -> tuple[Array, Array, Array, int]:
+        """The cells whose two labels are asked for, coded by their order, and how many labels."""
+        if labels is None:
+            return self.truth, self.pred, self.amounts, len(self.labels)
+        places = self.places(labels)
+        order = np.full(len(self.labels) + 1, -1)
+        order[places] = np.arange(len(places))
+        truth, pred = order[self.truth], order[self.pred]
+        expect((truth >= 0).any())
+        kept = (truth >= 0) & (pred >= 0)
+        return truth[kept], pred[kept], self.amounts[kept], len(places)
+
+    def typed_labels(self) -> Array:
+        """The labels in truth's type, widened to pred's only if pred adds one."""
+        if isinstance(self.labels[0], str):
+            return np.array(self.labels)
+        added = len(np.unique(self.truth)) < len(self.labels)
+        return np.array(self.labels, np.result_type(*self.dtypes) if added else self.dtypes[0])
+
+
+@dataclass
+class IndicatorCounts:
+    """Several labels a row, as boolean matrices."""
+
+    truth: Array
+    pred: Array
+    weights: Array | None
+
+    def sums(self, labels: Any = None, samplewise: bool = False) -> Sums:
+        truth, pred = self.truth, self.pred
+        if labels is not None:
+            wanted = _distinct(labels)
+            expect(all(type(label) is int and 0 <= label < truth.shape[1] for label in wanted))
+            truth, pred = truth[:, wanted], pred[:, wanted]
+        add_up = self._by_row if samplewise else self._by_column
+        return Sums(add_up(truth & pred), add_up(pred), add_up(truth))
+
+    def _by_row(self, flags: Array) -> Array:
+        counts: Array = np.einsum("ij->i", flags, dtype=np.int64)
+        return counts if self.weights is None else counts * self.weights
+
+    def _by_column(self, flags: Array) -> Array:
+        if self.weights is not None:
+            return np.einsum("ij,i->j", flags, self.weights, dtype=float)  # type: ignore[no-any-return]
+        # Short rows are laid end to end, so that NumPy's inner loop is long.
+        rows, columns = flags.shape
+        tail = rows % 256
+        wide = flags[tail:].reshape(-1, 256 * columns).sum(axis=0, dtype=np.uint32)
+        counts: Array = wide.reshape(256, columns).sum(axis=0, dtype=np.int64)
+        counts += flags[:tail].sum(axis=0)
+        return counts
+
+    def total(self) -> Any:
+        return len(self.truth) if self.weights is None else self.weights.sum()
+
+    def wrong(self) -> Any:
+        return self._weigh(self._differs())
+
+    def right(self) -> Any:
+        return self._weigh(~self._differs())
+
+    def _differs(self) -> Array:
+        return np.einsum("ij->i", self.truth ^ self.pred)  # type: ignore[no-any-return]
+
+    def _weigh(self, rows: Array) -> Any:
+        return np.count_nonzero(rows) if self.weights is None else self.weights[rows].sum()
+
+    def typed_labels(self) -> Array:
+        return np.arange(self.truth.shape[1])
+
+
+Counts = LabelCounts | IndicatorCounts
+
+
+def count(y_true: Any, y_pred: Any, sample_weight: Any) -> Counts:
+    truth, pred = _column(y_true), _column(y_pred)
+    expect(len(truth) == len(pred) > 0)
+    weights = None if sample_weight is None else _weights(sample_weight, len(truth))
+    if getattr(truth, "ndim", 1) == 2 or getattr(pred, "ndim", 1) == 2:
+        expect(np.shape(truth) == np.shape(pred))
+        expect(weights is None or weights.dtype in (np.int64, np.float64))
+        return IndicatorCounts(_flags(truth), _flags(pred), weights)
+    dtypes = _dtype(truth), _dtype(pred)
+    expect((dtypes[0].kind in "OU") == (dtypes[1].kind in "OU"))
+    cells = _by_sorting if len(truth) <= MOST_TO_SORT else _by_counting
+    labels, truths, preds, amounts = cells(truth, pred, weights)
+    if dtypes[0].kind in "OU":
+        expect(all(isinstance(label, str) for label in labels))
+    else:
+        expect(labels[0] > -_EXACT_IN_FLOAT and labels[-1] < _EXACT_IN_FLOAT)
+    if weights is not None and weights.dtype.kind != "f":
+        expect(amounts.sum() < _EXACT_IN_FLOAT)
+        amounts = amounts.astype(np.int64)
+    any_hit = bool((truths == preds).any())
+    return LabelCounts(labels, truths, preds, amounts, weights is not None, any_hit, dtypes)
+
+
+def count_labels(y_true: Any, y_pred: Any, sample_weight: Any) -> LabelCounts:
+    counts = count(y_true, y_pred, sample_weight)
+    if not isinstance(counts, LabelCounts):
+        raise Unusual
+    return counts
+
+
+def _by_sorting(truth: Any, pred: Any, weights: Any) -> _Cells:
+    both = np.concatenate([truth, pred])
+    try:
+        labels = np.unique(both)
+    except TypeError:
+        raise Unusual from None
+    expect(labels.dtype.kind != "f" or (labels == np.floor(labels)).all())
+    truths, preds = labels.searchsorted(both).reshape(2, -1)
+    amounts = np.ones(len(truth), np.int64) if weights is None else weights.astype(np.float64)
+    return labels.tolist(), truths, preds, amounts
+
+
+def _by_counting(truth: Any, pred: Any, weights: Any) -> _Cells:
+    engine = Engine(_SETTINGS, _LIMITS)
+    try:
+        engine.update(truth, pred, weights=weights)
+        tallies = engine.freeze()
+        if tallies.skipped:
+            # A counter skips rows of weight 0, but in scikit-learn they still bring their labels.
+            return _with_weightless(tallies, truth, pred)
+    except FourfoldError:
+        raise Unusual from None
+    cells = tallies.cells
+    return list(tallies.labels), cells.truth, cells.pred, cells.amounts
+
+
+def _with_weightless(weighted: Tallies, truth: Any, pred: Any) -> _Cells:
+    labels, truths, preds, rows = _by_counting(truth, pred, None)
+    codes, cells = positions(weighted.labels, labels), weighted.cells
+    return (
+        labels,
+        np.concatenate([truths, codes[cells.truth]]),
+        np.concatenate([preds, codes[cells.pred]]),
+        np.concatenate([np.zeros(len(rows)), cells.amounts]),
+    )
+
+
+def _column(value: Any) -> Any:
+    """A NumPy vector or matrix, or an Arrow array of text, which NumPy would be slow to take."""
+    if type(value) is not np.ndarray:
+        expect(isinstance(value, list | tuple | range) or hasattr(value, "__array__"))
+        expect(not isinstance(value, np.ndarray))
+        try:
+            if (text := _arrow_text(value)) is not None:
+                return text
+            value = _from_pandas(value) if "pandas" in library_of(value) else np.asarray(value)
+        except (TypeError, ValueError, RuntimeError):
+            raise Unusual from None
+    expect(value.ndim in (1, 2) and value.size and value.dtype.kind in "biufOU")
+    expect(value.dtype.kind != "O" or isinstance(value.flat[0], str))
+    return value[:, 0] if value.shape[1:] == (1,) else value
+
+
+def _arrow_text(value: Any) -> Any:
+    if isinstance(value, list | tuple | range) or len(value) <= MOST_TO_SORT:
+        return None
+    if getattr(value, "ndim", 1) > 1 or not library_of(value) & {"pandas", "polars", "pyarrow"}:
+        return None
+    kind = getattr(array := as_array(value, "labels"), "type", None)
+    values = kind.value_type if str(kind).startswith("dictionary") else kind  # type: ignore[union-attr]
+    return array if str(values) in ("string", "large_string", "string_view") else None
+
+
+def _from_pandas(value: Any) -> Array:
+    dtypes = list(value.dtypes) if value.ndim == 2 else [value.dtype]
+    # scikit-learn turns some nullable columns into floats, which changes how labels print.
+    expect(all(isinstance(dtype, np.dtype) or dtype.kind in "OU" for dtype in dtypes))
+    return np.asarray(value)
+
+
+def _dtype(column: Any) -> np.dtype[Any]:
+    return column.dtype if isinstance(column, np.ndarray) else np.dtype(object)
+
+
+def _weights(value: Any, rows: int) -> Array:
+    expect(not isinstance(value, np.ma.MaskedArray))
+    try:
+        weights = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise Unusual from None
+    expect(weights.shape == (rows,) and weights.dtype.kind in "biuf")
+    expect(weights.min() >= 0 and 0 < weights.max() < np.inf)
+    return weights
+
+
+def _flags(matrix: Array) -> Array:
+    kind = matrix.dtype.kind
+    if kind == "b":
+        return matrix
+    expect(kind in "iuf")
+    flags: Array = matrix != 0
+    expect(np.count_nonzero(flags) == np.count_nonzero(matrix == 1))
+    return flags
+
+
+def _distinct(labels: Any) -> list[Any]:
+    expect(isinstance(labels, list | tuple | range) or hasattr(labels, "__array__"))
+    try:
+        array = np.asarray(labels)
+        wanted: list[Any] = array.tolist()
+        expect(array.ndim == 1 and len(set(wanted)) == len(wanted) > 0)
+    except (TypeError, ValueError):
+        raise Unusual from None
+    return wanted

@@ -1,0 +1,161 @@
+"""The functions that read the table as a whole."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fourfold.inputs.arrays import Array
+from fourfold.sklearn._fallback import expect, expect_choice, expect_flags, or_sklearn, warn
+from fourfold.sklearn._targets import IndicatorCounts, LabelCounts, count, count_labels
+
+
+@or_sklearn
+def confusion_matrix(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    sample_weight: Any = None,
+    normalize: str | None = None,
+) -> Array:
+    """Truth in rows and predictions in columns, as `sklearn.metrics.confusion_matrix`."""
+    expect_choice(normalize, "true", "pred", "all")
+    matrix = _matrix(count_labels(y_true, y_pred, sample_weight), labels)
+    _warn_if_single(len(matrix))
+    if normalize is None:
+        return matrix
+    totals = matrix.sum(axis={"true": 1, "pred": 0, "all": None}[normalize], keepdims=True)
+    return matrix / np.where(totals == 0, 1, totals)  # type: ignore[no-any-return]
+
+
+@or_sklearn
+def accuracy_score(
+    y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None
+) -> float:
+    """The share of rows that are right, as `sklearn.metrics.accuracy_score`."""
+    expect_flags(normalize)
+    counts = count(y_true, y_pred, sample_weight)
+    return float(counts.right() / counts.total() if normalize else counts.right())
+
+
+@or_sklearn
+def zero_one_loss(
+    y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None
+) -> float:
+    """The share of rows that are wrong, as `sklearn.metrics.zero_one_loss`."""
+    expect_flags(normalize)
+    counts = count(y_true, y_pred, sample_weight)
+    if normalize:
+        return 1 - float(counts.right() / counts.total())
+    return float(counts.wrong()) if sample_weight is None else np.float64(counts.wrong())
+
+
+@or_sklearn
+def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The share of labels that are wrong, as `sklearn.metrics.hamming_loss`."""
+    counts = count(y_true, y_pred, sample_weight)
+    if not isinstance(counts, IndicatorCounts):
+        return float(counts.wrong() / counts.total())
+    hits, predicted, actual = counts.sums()
+    loss = ((predicted - hits) + (actual - hits)).mean() / counts.total()
+    return float(loss) if sample_weight is None else np.float64(loss)
+
+
+@or_sklearn
+def balanced_accuracy_score(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False
+) -> float:
+    """The mean recall of the classes, as `sklearn.metrics.balanced_accuracy_score`."""
+    expect_flags(adjusted)
+    hits, _, actual = count_labels(y_true, y_pred, sample_weight).sums()
+    recalls = hits[actual != 0] / actual[actual != 0]
+    expect(len(recalls) > 1 or not adjusted)
+    _warn_if_single(len(actual))
+    if len(recalls) < len(actual):
+        warn("y_pred contains classes not in y_true")
+    chance = 1 / len(recalls) if adjusted else 0
+    return float((recalls.mean() - chance) / (1 - chance))
+
+
+@or_sklearn
+def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The correlation of truth and prediction, as `sklearn.metrics.matthews_corrcoef`."""
+    sums = count_labels(y_true, y_pred, sample_weight).sums()
+    hits, predicted, actual = (each.astype(np.float64) for each in sums)
+    _warn_if_single(len(actual))
+    # Each side uses its own total, so that a constant side is exactly 0 under any weights.
+    spreads = (side @ (side.sum() - side) for side in (actual, predicted))
+    scale = math.sqrt(math.prod(spreads))
+    return float(hits.sum() * predicted.sum() - actual @ predicted) / scale if scale else 0.0
+
+
+@or_sklearn
+def cohen_kappa_score(
+    y1: Any,
+    y2: Any,
+    *,
+    labels: Any = None,
+    weights: str | None = None,
+    sample_weight: Any = None,
+    replace_undefined_by: float = np.nan,
+) -> float:
+    """Agreement beyond chance, as `sklearn.metrics.cohen_kappa_score`."""
+    expect_choice(weights, "linear", "quadratic")
+    expect(isinstance(replace_undefined_by, int | float))
+    expect(replace_undefined_by is np.nan or abs(replace_undefined_by) <= 1)
+    first, second, amounts, size = count_labels(y1, y2, sample_weight).among(labels)
+    firsts, seconds = np.bincount(first, amounts, size), np.bincount(second, amounts, size)
+    power = 2 if weights == "quadratic" else 1
+    if weights is None:
+        seen, by_chance = amounts[first != second].sum(), firsts @ (seconds.sum() - seconds)
+    else:
+        seen = np.abs(first - second, dtype=np.float64) ** power @ amounts
+        costs = np.abs(np.arange(1.0 - size, size)) ** power
+        by_chance = firsts @ np.convolve(costs, seconds, "valid")
+    expect(by_chance > 0)
+    return float(1 - seen * firsts.sum() / by_chance)
+
+
+@or_sklearn
+def class_likelihood_ratios(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    sample_weight: Any = None,
+    replace_undefined_by: float | dict[str, float] = np.nan,
+) -> tuple[float, float]:
+    """LR+ and LR- of two classes, as `sklearn.metrics.class_likelihood_ratios`."""
+    expect(replace_undefined_by is np.nan or _is_replacement(replace_undefined_by))
+    counts = count_labels(y_true, y_pred, sample_weight)
+    expect(len(counts.labels) == 2)
+    matrix = _matrix(counts, labels)
+    expect(len(matrix) == 2)
+    (tn, fp), (fn, tp) = matrix.tolist()
+    expect(tn and fp and tp + fn)
+    return tp * (tn + fp) / (fp * (tp + fn)), fn * (tn + fp) / (tn * (tp + fn))
+
+
+def _is_replacement(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return isinstance(value, int | float) and value == 1
+    positive, negative = value.get("LR+"), value.get("LR-")
+    if not (isinstance(positive, int | float) and isinstance(negative, int | float)):
+        return False
+    return 1 <= positive < math.inf and 0 <= negative <= 1
+
+
+def _matrix(counts: LabelCounts, labels: Any) -> Array:
+    truth, pred, amounts, size = counts.among(labels)
+    matrix = np.zeros(size * size, amounts.dtype)
+    np.add.at(matrix, truth * size + pred, amounts)
+    return matrix.reshape(size, size)
+
+
+def _warn_if_single(labels: int) -> None:
+    if labels == 1:
+        warn(
+            "A single label was found in 'y_true' and 'y_pred'. For the confusion matrix to have "
+            "the correct shape, use the 'labels' parameter to pass all known labels."
+        )
