@@ -10,12 +10,6 @@ import numpy as np
 from fourfold.metrics.counts import Array, ClassCounts, ratio
 from fourfold.metrics.record import AVERAGES, REQUIRED, Metric, Parameter, is_number
 
-_FAWCETT = "Fawcett (2006), An introduction to ROC analysis"
-_POWERS = "Powers (2011), Evaluation: from precision, recall and F-measure to ROC"
-_RIJSBERGEN = "van Rijsbergen (1979), Information Retrieval"
-_ALTMAN = "Altman and Bland (1994), Diagnostic tests 2: predictive values"
-_DEEKS = "Deeks and Altman (2004), Diagnostic tests 4: likelihood ratios"
-
 _NO_TRUTH = "no row has the class"
 _ALL_TRUTH = "every row has the class"
 _NEVER_PREDICTED = "the class is never predicted"
@@ -37,7 +31,7 @@ def _count(name: str, title: str, parts: tuple[int, ...], sentence: str, **rest:
         formula=" + ".join(("TP", "FP", "FN", "TN")[part] for part in parts),
         sentence=sentence,
         undefined="",
-        source=_FAWCETT,
+        source="scikit-learn's multilabel_confusion_matrix",
         compute=compute,
         proportion=lambda counts: (compute(counts), counts.total),
         from_proportion=lambda share, trials: share * trials,
@@ -95,7 +89,7 @@ CLASS_METRICS = (
         with_numbers="Of the {trials} predicted as {label}, {hits} really had it ({share}).",
         undefined=_NEVER_PREDICTED,
         zero_division=True,
-        source=_FAWCETT,
+        source="scikit-learn's precision_score",
     ),
     _share(
         lambda c: (c.tp, c.tp + c.fn),
@@ -108,7 +102,7 @@ CLASS_METRICS = (
         "and missed {misses} ({rest}).",
         undefined=_NO_TRUTH,
         zero_division=True,
-        source=_FAWCETT,
+        source="scikit-learn's recall_score",
     ),
     _share(
         lambda c: (c.tn, c.tn + c.fp),
@@ -120,7 +114,7 @@ CLASS_METRICS = (
         with_numbers="Of the {trials} whose truth is not {label}, the model cleared {hits} "
         "({share}) and raised a false alarm on {misses}.",
         undefined=_ALL_TRUTH,
-        source=_FAWCETT,
+        source="PyCM's TNR",
     ),
     _share(
         lambda c: (c.tn, c.tn + c.fn),
@@ -132,7 +126,7 @@ CLASS_METRICS = (
         with_numbers="Of the {trials} not predicted as {label}, {hits} really did not have it "
         "({share}).",
         undefined=_ALWAYS_PREDICTED,
-        source=_ALTMAN,
+        source="PyCM's NPV",
     ),
     _share(
         lambda c: (c.fp, c.fp + c.tn),
@@ -145,7 +139,7 @@ CLASS_METRICS = (
         "({share}).",
         better="lower",
         undefined=_ALL_TRUTH,
-        source=_FAWCETT,
+        source="PyCM's FPR",
     ),
     _share(
         lambda c: (c.fn, c.fn + c.tp),
@@ -157,7 +151,7 @@ CLASS_METRICS = (
         with_numbers="Of the {trials} whose truth is {label}, the model missed {hits} ({share}).",
         better="lower",
         undefined=_NO_TRUTH,
-        source=_POWERS,
+        source="PyCM's FNR",
     ),
     _share(
         lambda c: (c.fp, c.fp + c.tp),
@@ -169,7 +163,7 @@ CLASS_METRICS = (
         with_numbers="Of the {trials} predicted as {label}, {hits} did not have it ({share}).",
         better="lower",
         undefined=_NEVER_PREDICTED,
-        source=_POWERS,
+        source="PyCM's FDR",
     ),
     _share(
         lambda c: (c.fn, c.fn + c.tn),
@@ -181,7 +175,7 @@ CLASS_METRICS = (
         with_numbers="Of the {trials} not predicted as {label}, {hits} had it ({share}).",
         better="lower",
         undefined=_ALWAYS_PREDICTED,
-        source=_ALTMAN,
+        source="PyCM's FOR",
     ),
     _share(
         lambda c: (c.tp + c.fn, c.total),
@@ -194,7 +188,7 @@ CLASS_METRICS = (
         better=None,
         truth_only=True,
         undefined="there are no rows",
-        source=_ALTMAN,
+        source="PyCM's PRE",
     ),
     _share(
         lambda c: (c.tp + c.fp, c.total),
@@ -206,7 +200,7 @@ CLASS_METRICS = (
         with_numbers="Of all {trials}, the model predicted {label} for {hits} ({share}).",
         better=None,
         undefined="there are no rows",
-        source=_POWERS,
+        source="Its formula",
     ),
     _per_class(
         name="f1",
@@ -219,7 +213,7 @@ CLASS_METRICS = (
         from_proportion=lambda iou, trials: 2 * iou / (1 + iou),
         undefined=_NEVER_SEEN,
         zero_division=True,
-        source=_RIJSBERGEN,
+        source="scikit-learn's f1_score",
     ),
     _per_class(
         name="fbeta",
@@ -235,7 +229,7 @@ CLASS_METRICS = (
         ),
         undefined=_NEVER_SEEN,
         zero_division=True,
-        source=_RIJSBERGEN,
+        source="scikit-learn's fbeta_score",
     ),
     _share(
         lambda c: (c.tp, c.tp + c.fp + c.fn),
@@ -247,7 +241,7 @@ CLASS_METRICS = (
         with_numbers="Of the {trials} where either names {label}, both do for {hits} ({share}).",
         undefined=_NEVER_SEEN,
         zero_division=True,
-        source="Jaccard (1912), The distribution of the flora in the alpine zone",
+        source="scikit-learn's jaccard_score",
     ),
     _per_class(
         name="informedness",
@@ -258,7 +252,7 @@ CLASS_METRICS = (
         compute=_informedness,
         range=(-1, 1),
         undefined="no row has the class, or every row has",
-        source=_POWERS,
+        source="PyCM's BM",
     ),
     _per_class(
         name="markedness",
@@ -268,7 +262,7 @@ CLASS_METRICS = (
         compute=_markedness,
         range=(-1, 1),
         undefined="the class is never predicted, or always is",
-        source=_POWERS,
+        source="PyCM's MK",
     ),
     _per_class(
         name="gmean",
@@ -278,7 +272,7 @@ CLASS_METRICS = (
         sentence="Recall and specificity in one number, which is high only when both are.",
         compute=lambda c: np.sqrt(_rate(c.tp, c.fn) * _rate(c.tn, c.fp)),
         undefined="no row has the class, or every row has",
-        source="Kubat and Matwin (1997), Addressing the curse of imbalanced training sets",
+        source="PyCM's GM",
     ),
     _per_class(
         name="fowlkes_mallows",
@@ -287,7 +281,7 @@ CLASS_METRICS = (
         sentence="The geometric mean of precision and recall.",
         compute=lambda c: np.sqrt(_rate(c.tp, c.fp) * _rate(c.tp, c.fn)),
         undefined="no row has the class, or it is never predicted",
-        source="Fowlkes and Mallows (1983), A method for comparing two hierarchical clusterings",
+        source="PyCM's G",
     ),
     _per_class(
         name="positive_likelihood_ratio",
@@ -298,7 +292,7 @@ CLASS_METRICS = (
         compute=lambda c: ratio(_rate(c.tp, c.fn), _rate(c.fp, c.tn)),
         range=(0, math.inf),
         undefined="no row has the class, or there is no false positive",
-        source=_DEEKS,
+        source="scikit-learn's class_likelihood_ratios",
     ),
     _per_class(
         name="negative_likelihood_ratio",
@@ -310,7 +304,7 @@ CLASS_METRICS = (
         range=(0, math.inf),
         better="lower",
         undefined="no row has the class, or there is no true negative",
-        source=_DEEKS,
+        source="scikit-learn's class_likelihood_ratios",
     ),
     _per_class(
         name="diagnostic_odds_ratio",
@@ -321,6 +315,6 @@ CLASS_METRICS = (
         compute=_odds_ratio,
         range=(0, math.inf),
         undefined="there is no false positive, or no false negative",
-        source="Glas and others (2003), The diagnostic odds ratio",
+        source="PyCM's DOR",
     ),
 )

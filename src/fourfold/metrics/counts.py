@@ -3,7 +3,7 @@
 Both may have leading axes, for groups, resampled replicates or thresholds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -172,13 +172,25 @@ class Table:
     def _pred_places(self) -> Ints:
         return self._places(self.pred)
 
-    def _by_class(self, places: Ints, values: Array) -> Array:
-        width = len(self.occurring)
-        sums = Bins(places, self.groups * width).sum(values)
+    @cached_property
+    def _outcome_bins(self) -> tuple[Array, Bins, Bins, Bins]:
+        """Which cells are hits, and the bins that give TP, FN and FP."""
+        hit, size = self.truth == self.pred, self.groups * len(self.occurring)
+        truth, pred = self._places(self.truth), self._places(self.pred)
+        return hit, Bins(truth[hit], size), Bins(truth[~hit], size), Bins(pred[~hit], size)
+
+    def with_amounts(self, amounts: Array) -> "Table":
+        """The same cells with other amounts, without sorting them again."""
+        table = replace(self, amounts=amounts, rows=None)
+        vars(table).update(occurring=self.occurring, _outcome_bins=self._outcome_bins)
+        return table
+
+    def _by_class(self, bins: Bins, values: Array) -> Array:
+        sums, width = bins.sum(values), len(self.occurring)
         return sums if self.group is None else sums.reshape(*sums.shape[:-1], self.groups, width)
 
     def by_truth(self, per_cell: Array) -> Array:
-        return self._by_class(self._truth_places, per_cell)
+        return self._by_class(Bins(self._truth_places, self.groups * len(self.occurring)), per_cell)
 
     def sum(self, per_cell: Array) -> Array:
         if self.group is None:
@@ -204,11 +216,10 @@ class Table:
     @cached_property
     def counts(self) -> ClassCounts:
         """The counts of the occurring classes."""
-        hit = self.truth == self.pred
-        misses = self.amounts[..., ~hit]
-        tp = self._by_class(self._truth_places[hit], self.amounts[..., hit])
-        fn = self._by_class(self._truth_places[~hit], misses)
-        fp = self._by_class(self._pred_places[~hit], misses)
+        hit, found, missed, mistaken = self._outcome_bins
+        misses = self.amounts.compress(~hit, axis=-1)
+        tp = self._by_class(found, self.amounts.compress(hit, axis=-1))
+        fn, fp = self._by_class(missed, misses), self._by_class(mistaken, misses)
         negatives = others(tp + fn)
         tn = negatives - fp
         if tn.dtype.kind == "f":

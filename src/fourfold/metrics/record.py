@@ -34,6 +34,7 @@ class Metric:
     undefined: str
     """Ends the sentence "It is undefined when ...". Empty where it never is."""
     source: str
+    """Whose definition it follows."""
     needs: Literal["counts", "scores", "multilabel"] = "counts"
     compute: Callable[..., Any] | None = None
     """For counts: takes ClassCounts if per-class and otherwise a Table, then the parameters."""

@@ -12,8 +12,6 @@ from fourfold.metrics.record import Metric, Parameter, is_number
 
 _EMPTY = "there are no rows"
 _ONE_CLASS = "truth and predictions are all one and the same class"
-_SOKOLOVA = "Sokolova and Lapalme (2009), A systematic analysis of performance measures"
-_COVER = "Cover and Thomas (2006), Elements of Information Theory"
 
 
 def _right(table: Table) -> tuple[Array, Array]:
@@ -84,7 +82,7 @@ TABLE_METRICS = (
         is_count=True,
         truth_only=True,
         undefined="",
-        source=_SOKOLOVA,
+        source="Its formula",
     ),
     Metric(
         name="accuracy",
@@ -96,7 +94,7 @@ TABLE_METRICS = (
         compute=lambda table: ratio(*_right(table)),
         proportion=_right,
         undefined=_EMPTY,
-        source=_SOKOLOVA,
+        source="scikit-learn's accuracy_score",
     ),
     Metric(
         name="error_rate",
@@ -109,7 +107,7 @@ TABLE_METRICS = (
         proportion=_wrong,
         better="lower",
         undefined=_EMPTY,
-        source=_SOKOLOVA,
+        source="scikit-learn's zero_one_loss",
     ),
     Metric(
         name="hamming_loss",
@@ -120,7 +118,7 @@ TABLE_METRICS = (
         proportion=_wrong,
         better="lower",
         undefined=_EMPTY,
-        source=_SOKOLOVA,
+        source="scikit-learn's hamming_loss",
     ),
     Metric(
         name="balanced_accuracy",
@@ -133,7 +131,7 @@ TABLE_METRICS = (
             Parameter("adjusted", False, "true or false", lambda x: isinstance(x, bool), "true"),
         ),
         undefined="there are no rows or, if adjusted, truth has one class",
-        source="Brodersen and others (2010), The balanced accuracy and its posterior distribution",
+        source="scikit-learn's balanced_accuracy_score",
     ),
     Metric(
         name="mcc",
@@ -144,7 +142,7 @@ TABLE_METRICS = (
         compute=agreement.mcc,
         range=(-1, 1),
         undefined="there are no rows; with a constant side it is 0",
-        source="Gorodkin (2004), Comparing two K-category assignments",
+        source="scikit-learn's matthews_corrcoef",
     ),
     Metric(
         name="kappa",
@@ -164,7 +162,7 @@ TABLE_METRICS = (
         ),
         range=(-1, 1),
         undefined=_ONE_CLASS,
-        source="Cohen (1960), A coefficient of agreement; Cohen (1968), Weighted kappa",
+        source="scikit-learn's cohen_kappa_score",
     ),
     Metric(
         name="scott_pi",
@@ -175,7 +173,7 @@ TABLE_METRICS = (
         compute=agreement.scott_pi,
         range=(-1, 1),
         undefined=_ONE_CLASS,
-        source="Scott (1955), Reliability of content analysis",
+        source="PyCM's PI",
     ),
     Metric(
         name="gwet_ac1",
@@ -186,7 +184,7 @@ TABLE_METRICS = (
         compute=agreement.gwet_ac1,
         range=(-1, 1),
         undefined=_ONE_CLASS,
-        source="Gwet (2008), Computing inter-rater reliability and its variance",
+        source="PyCM's AC1",
     ),
     Metric(
         name="krippendorff_alpha",
@@ -197,7 +195,7 @@ TABLE_METRICS = (
         compute=agreement.krippendorff_alpha,
         range=(-1, 1),
         undefined=_ONE_CLASS,
-        source="Krippendorff (2004), Content Analysis",
+        source="PyCM's Alpha",
     ),
     Metric(
         name="cramers_v",
@@ -207,7 +205,7 @@ TABLE_METRICS = (
         sentence="How strongly predictions are tied to truth, whether or not the labels match.",
         compute=agreement.cramers_v,
         undefined="truth or predictions are all one class",
-        source="Cramér (1946), Mathematical Methods of Statistics",
+        source="SciPy's association",
     ),
     Metric(
         name="mutual_information",
@@ -218,7 +216,7 @@ TABLE_METRICS = (
         compute=agreement.mutual_information,
         range=(0, math.inf),
         undefined=_EMPTY,
-        source=_COVER,
+        source="scikit-learn's mutual_info_score",
     ),
     Metric(
         name="normalized_mutual_information",
@@ -228,7 +226,7 @@ TABLE_METRICS = (
         sentence="Mutual information on a scale from 0 to 1.",
         compute=agreement.normalized_mutual_information,
         undefined="truth and predictions are each all one class",
-        source=_COVER,
+        source="scikit-learn's normalized_mutual_info_score",
     ),
     Metric(
         name="expected_cost",
@@ -245,6 +243,6 @@ TABLE_METRICS = (
         range=(-math.inf, math.inf),
         better="lower",
         undefined=_EMPTY,
-        source="Elkan (2001), The foundations of cost-sensitive learning",
+        source="Its formula",
     ),
 )

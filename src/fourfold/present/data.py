@@ -11,7 +11,8 @@ from fourfold.metrics.names import bracketed
 from fourfold.present.blocks import inert, key_text
 
 _COLUMNS = (
-    "group", "metric", "value", "low", "high", "bound_low", "bound_high", "verdict", "text",
+    "group", "metric", "a", "b", "value", "low", "high", "p_value", "bound_low", "bound_high",
+    "verdict", "text",
 )  # fmt: skip
 
 
@@ -79,7 +80,16 @@ def _values(part: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
             row["low"], row["high"] = intervals[name]
         if name in bounds:
             row["bound_low"], row["bound_high"] = bounds[name]
+        if "a" in part:
+            row |= {side: part[side]["metrics"][name] for side in "ab"}
+            row["p_value"] = part["p_values"].get(name)
         yield row
+    # A comparison of two models, whose values above are B's less A's, has these too.
+    yield from (
+        {"metric": name, "value": part[name]} for name in ("fixed", "broke") if name in part
+    )
+    if test := part.get("mcnemar"):
+        yield {"metric": "mcnemar", "value": test["statistic"], "p_value": test["p_value"]}
 
 
 def _cells(summary: Mapping[str, Any]) -> Iterator[Any]:

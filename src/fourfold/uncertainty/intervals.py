@@ -16,6 +16,8 @@ from fourfold.metrics.record import is_number
 from fourfold.tallies.cells import Cells, pack
 
 REPLICATES = 2_000
+_FEWEST_REPLICATES = 100
+# A table with more cells gets fewer replicates, in proportion.
 _FULLY_DRAWN_CELLS = 5_000
 _DRAWS_AT_ONCE = 500_000
 # Shared evenly among the classes, half right and half wrong. For two it is Jeffreys' prior.
@@ -131,12 +133,12 @@ def _with_a_second_class(table: Table, only: int) -> tuple[Classes, Array]:
 def _draws(names: list[MetricName], table: Table, most: int, random: np.random.Generator) -> Array:
     """Each metric on tables whose cells are Dirichlet draws round the given ones."""
     cells = len(table.amounts)
-    count = max(int(most * min(_FULLY_DRAWN_CELLS / cells, 1)), most // 20)
+    count = max(int(most * min(_FULLY_DRAWN_CELLS / cells, 1)), _FEWEST_REPLICATES)
     step = max(_DRAWS_AT_ONCE // cells, 1)
     batches = []
     for done in range(0, count, step):
         amounts = random.standard_gamma(table.amounts, (min(step, count - done), cells))
-        replicates = replace(table, amounts=amounts)
+        replicates = table.with_amounts(amounts)
         batches.append([evaluate(name, replicates) for name in names])
     return np.concatenate(batches, axis=-1)
 

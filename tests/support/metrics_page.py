@@ -1,0 +1,45 @@
+"""Writes docs/metrics.md from the catalogue. Run this file after changing a metric."""
+
+from pathlib import Path
+
+from fourfold.metrics.catalogue import CATALOGUE
+from fourfold.metrics.names import example_of
+
+SECTIONS = {
+    "The whole table": lambda metric: metric.needs == "counts" and not metric.per_class,
+    "One class against the rest": lambda metric: metric.needs == "counts" and metric.per_class,
+    "Scores": lambda metric: metric.needs == "scores",
+    "Several labels a row": lambda metric: metric.needs == "multilabel",
+}
+NOTES = {
+    "One class against the rest": "TP, FP, FN and TN are the class's true and false positives and "
+    "negatives, and N is their sum. All but the counts take an average.",
+    "Scores": "These need `score_type`: see [Scores](scores.md).",
+    "Several labels a row": "These need a `MultilabelCounter` with scores.",
+}
+
+
+def row(metric):
+    names = [f"`{example_of(metric)}`"]
+    if metric.aliases:
+        names.append("also " + ", ".join(f"`{alias}`" for alias in metric.aliases))
+    least, most = (f"{end:g}".replace("inf", "∞") for end in metric.range)
+    meaning = [metric.sentence, f"`{metric.formula}`"]
+    meaning += [f"`{each.name}` is {each.expects}." for each in metric.parameters]
+    scale = f"{least} to {most}" + (f"; {metric.better} is better" if metric.better else "")
+    cells = ("<br>".join(names), "<br>".join(meaning), scale, metric.undefined, metric.source)
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def page():
+    lines = [Path(__file__).with_suffix(".md").read_text(encoding="utf-8")]
+    for title, belongs in SECTIONS.items():
+        if rows := [row(metric) for metric in CATALOGUE.values() if belongs(metric)]:
+            lines += [f"## {title}\n", *([NOTES[title] + "\n"] if title in NOTES else [])]
+            lines += ["| Name | Meaning | Range | Undefined when | Follows |", "|---" * 5 + "|"]
+            lines += [*rows, ""]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    (Path(__file__).parents[2] / "docs" / "metrics.md").write_text(page(), encoding="utf-8")
