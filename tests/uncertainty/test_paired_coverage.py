@@ -1,4 +1,4 @@
-"""By simulation: 95% intervals of a difference hold the population's difference about that often."""
+"""By simulation: 95% intervals hold the population's difference about that often."""
 
 import numpy as np
 import pytest

@@ -15,7 +15,9 @@ from fourfold.metrics.counts import Array
 from fourfold.metrics.names import MetricName, Name, parse_name, parse_names
 from fourfold.present.blocks import Block, amount
 from fourfold.present.text import as_notebook_html, as_text
-from fourfold.snapshot import gates, paired_report, paired_summary, saved, slices
+from fourfold.snapshot import gates, paired_pictures, paired_report, paired_summary, saved, slices
+from fourfold.snapshot.page import Contents
+from fourfold.snapshot.plotting import PageMethods
 from fourfold.snapshot.snapshot import Names, Snapshot
 from fourfold.tallies.bundle import RIVAL, Tallies
 from fourfold.tallies.cells import Cells, Ints, pack
@@ -55,7 +57,7 @@ class McNemar:
     both_wrong: int
 
 
-class PairedSnapshot:
+class PairedSnapshot(PageMethods):
     """Frozen joint counts of truth, A and B. Get one from `PairedCounter.snapshot()` or `load`."""
 
     _tallies: Tallies
@@ -113,6 +115,11 @@ class PairedSnapshot:
     def groups(self) -> Mapping[Any, "PairedSnapshot"]:
         """A comparison for each value of `by`. Keys are tuples where `by` had several columns."""
         return _Groups(self)
+
+    @property
+    def plot(self) -> paired_pictures.PairedPlots:
+        """Plots for matplotlib: `plot.differences()` and `plot.slices()`."""
+        return paired_pictures.PairedPlots(self)
 
     def difference(self, name: Name, level: float | None = 0.95, *, seed: int = 0) -> Difference:
         """B minus A in a count-based metric, with its interval and two-sided p-value.
@@ -234,6 +241,9 @@ class PairedSnapshot:
     ) -> list[Block]:
         digits, top = whole_number("digits", digits, least=0), whole_number("top", top, least=1)
         return paired_report.blocks(self, parse_names(metrics), level, digits, top)
+
+    def _page(self, metrics: Names, level: float | None) -> Contents:
+        return paired_pictures.contents(self, parse_names(metrics), level)
 
     def _explanation(self, metrics: Names) -> list[str]:
         return paired_report.explanation(self, parse_names(metrics))

@@ -90,7 +90,8 @@ def _entry(
     sure = {} if level is None else plain
     test = None
     if not snapshot._weighted:
-        test = dict(zip(("statistic", "p_value"), mcnemar(*outcomes[1:3], exact=True), strict=True))
+        statistic, p_value = mcnemar(outcomes[1], outcomes[2], exact=True)
+        test = {"statistic": statistic, "p_value": p_value}
     return {
         "a": {"metrics": {name: each["a"] for name, each in plain.items()}},
         "b": {"metrics": {name: each["b"] for name, each in plain.items()}},

@@ -42,7 +42,7 @@ def uncertainty(name: MetricName, joint: PairedTable, level: float, seed: int) -
     if (share := _paired_share(name, joint, eight)) is not None:
         gained, lost, trials = share
         ends = score_interval(gained, lost, trials, level) * (trials if name.metric.is_count else 1)
-        chances = [mcnemar(*pair, exact=False)[1] for pair in share[:2].T.tolist()]
+        chances = [mcnemar(up, down, exact=False)[1] for up, down in share[:2].T.tolist()]
         return np.vstack([ends, chances])
     found = np.empty((3, joint.groups))
     for code in range(joint.groups):

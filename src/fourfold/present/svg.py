@@ -1,0 +1,69 @@
+"""Where a chart's marks go on the page, in percent of its frame, so that it fits any width."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fourfold.present.charts import Line, LineChart, MatrixChart, extent, thinned, ticks
+
+_SHADES = 12
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+    given_ticks: Sequence[tuple[float, str]] = ()
+
+    def at(self, value: float) -> float:
+        return round(min(max(100 * ((value - self.low) / (self.high - self.low)), 0), 100), 2)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        marks = self.given_ticks or ticks(self.low, self.high)
+        return [(self.at(value), text) for value, text in marks]
+
+
+def padded(low: float, high: float) -> Scale:
+    margin = (high - low) / 25
+    return Scale(low - margin, high + margin)
+
+
+def scales(chart: LineChart) -> tuple[Scale, Scale]:
+    lines = [*chart.lines, *filter(None, [chart.guide])]
+    xs, ys = (np.concatenate([[], *(getattr(line, axis) for line in lines)]) for axis in "xy")
+    x = Scale(*(chart.x_range or extent(xs)), chart.x_ticks)
+    return x, Scale(*chart.y_range) if chart.y_range else padded(*extent(ys))
+
+
+def points(line: Line, x: Scale, y: Scale) -> list[list[tuple[float, float]]]:
+    """Each unbroken run of the line, measured from the top left corner."""
+    runs: list[list[tuple[float, float]]] = [[]]
+    for across, up in zip(*(part.tolist() for part in thinned(line, x.low, x.high)), strict=True):
+        if math.isnan(across) or math.isnan(up):
+            runs.append([])
+        else:
+            runs[-1].append((x.at(across), round(100 - y.at(up), 2)))
+    return [run for run in runs if run]
+
+
+def path(runs: list[list[tuple[float, float]]]) -> str:
+    # The closing h0 makes a dot of a run that has only one point.
+    return "".join("M" + " ".join(f"{x:g},{y:g}" for x, y in run) + "h0" for run in runs)
+
+
+def overview(chart: MatrixChart) -> tuple[int, list[tuple[str, float, str]]]:
+    """The side of a large matrix's picture, and a (kind, opacity, path) for each shade in it."""
+    levels = np.ceil(chart.shades() * _SHADES).astype(int)
+    squares: dict[tuple[bool, int], list[str]] = {}
+    for row, column in np.argwhere(levels).tolist():
+        key = (row == column, int(levels[row, column]))
+        squares.setdefault(key, []).append(f"M{column},{row}h1v1h-1z")
+    return len(levels), [
+        ("hit" if hit else "miss", round(level / _SHADES, 2), "".join(parts))
+        for (hit, level), parts in sorted(squares.items())
+    ]
+
+
+def is_known(value: Any) -> bool:
+    return not math.isnan(value)

@@ -1,0 +1,139 @@
+"""A snapshot's pictures: plots on matplotlib axes, and the page."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, cast, overload
+
+from fourfold.metrics.names import Name, parse_name, parse_names
+from fourfold.present.drawing import draw_lines, draw_matrix, draw_ranges
+from fourfold.present.page import Section, as_page
+from fourfold.snapshot import charts, page
+from fourfold.snapshot.gates import Gates
+from fourfold.snapshot.saved import FilePath, write_atomically
+from fourfold.tallies.settings import whole_number
+
+if TYPE_CHECKING:
+    from fourfold.snapshot.snapshot import Snapshot
+
+_Names = Name | Iterable[Name] | None
+
+
+class Plots:
+    """Each method draws on `ax`, or on a new figure, and returns the axes.
+
+    Curves are the positive class's, or else each class's against the rest (of many, the weakest).
+    `label` picks one class or a list. `name` tells models apart on the same axes.
+    """
+
+    def __init__(self, snapshot: "Snapshot") -> None:
+        self._snapshot = snapshot
+
+    def __call__(self, *, ax: Any = None) -> Any:
+        """The confusion matrix."""
+        return self.matrix(ax=ax)
+
+    def matrix(self, *, top: int | None = None, ax: Any = None) -> Any:
+        """The confusion matrix, or that of the `top` labels in the commonest mistakes."""
+        top = top if top is None else whole_number("top", top, least=1)
+        return draw_matrix(charts.matrix(self._snapshot, top), ax)
+
+    def roc(self, *, label: Any = None, name: str | None = None, ax: Any = None) -> Any:
+        """The true positive rate against the false positive rate."""
+        return draw_lines(charts.roc(self._snapshot, label, name), ax)
+
+    def precision_recall(
+        self, *, label: Any = None, name: str | None = None, ax: Any = None
+    ) -> Any:
+        """Precision against recall."""
+        return draw_lines(charts.precision_recall(self._snapshot, label, name), ax)
+
+    def calibration(self, bins: int = 15, *, name: str | None = None, ax: Any = None) -> Any:
+        """The observed share against the stated probability."""
+        return draw_lines(charts.calibration(self._snapshot, bins, name), ax)
+
+    def thresholds(self, metrics: _Names = None, *, label: Any = None, ax: Any = None) -> Any:
+        """Metrics of counts against the threshold: by default precision, recall and F1."""
+        names = parse_names(metrics or page.BY_THRESHOLD)
+        return draw_lines(charts.thresholds(self._snapshot, names, label), ax)
+
+    def slices(
+        self,
+        metric: Name = "accuracy",
+        *,
+        top: int = 20,
+        level: float | None = 0.95,
+        ax: Any = None,
+    ) -> Any:
+        """A metric for the worst groups, with its interval wherever it has one."""
+        return draw_ranges(charts.slices(self._snapshot, parse_name(metric), top, level), ax)
+
+
+class PageMethods:
+    """For any kind of snapshot that can say what is on its page."""
+
+    @overload
+    def to_html(
+        self,
+        path: None = None,
+        *,
+        metrics: _Names = ...,
+        level: float | None = ...,
+        gates: Gates | None = ...,
+        title: str | None = ...,
+    ) -> str: ...
+    @overload
+    def to_html(
+        self,
+        path: FilePath,
+        *,
+        metrics: _Names = ...,
+        level: float | None = ...,
+        gates: Gates | None = ...,
+        title: str | None = ...,
+    ) -> None: ...
+    def to_html(
+        self,
+        path: FilePath | None = None,
+        *,
+        metrics: _Names = None,
+        level: float | None = None,
+        gates: Gates | None = None,
+        title: str | None = None,
+    ) -> str | None:
+        """One self-contained page, written to `path` or else returned.
+
+        Intervals are at 95% unless `level` says otherwise. `gates` is a result of `check`.
+        """
+        text = html_page(self, metrics, level, gates=gates, title=title)
+        if path is None:
+            return text
+        write_atomically(path, text.encode())
+        return None
+
+    def _page(self, metrics: _Names, level: float | None) -> page.Contents:
+        raise NotImplementedError
+
+
+class PictureMethods(PageMethods):
+    @property
+    def plot(self) -> Plots:
+        """Plots for matplotlib: `plot.matrix()`, `plot.roc()`, `plot.slices()` and more."""
+        return Plots(cast("Snapshot", self))
+
+    def _page(self, metrics: _Names, level: float | None) -> page.Contents:
+        return page.contents(cast("Snapshot", self), parse_names(metrics), level)
+
+
+def html_page(
+    snapshot: PageMethods,
+    metrics: _Names = None,
+    level: float | None = None,
+    *,
+    gates: Gates | None = None,
+    title: str | None = None,
+    lead: Iterable[Section] = (),
+    refresh: float | None = None,
+) -> str:
+    """`lead` goes above the snapshot's sections, and the verdicts of `gates` after its first."""
+    usual_title, subtitle, (first, *rest) = snapshot._page(metrics, level)
+    verdicts = [] if gates is None else [page.gate_section(gates)]
+    return as_page(str(title or usual_title), subtitle, [*lead, first, *verdicts, *rest], refresh)
