@@ -49,10 +49,10 @@ def test_require_suits_pytest():
 
 
 @pytest.mark.parametrize("level", [None, 0.9])
-@pytest.mark.parametrize("text", ["recall[0] >= 0.7", "f1.macro > 0.78"])
+@pytest.mark.parametrize("text", ["recall[0] >= 0.8", "f1.macro > 0.78"])
 def test_for_each_group_is_each_group_alone(text, level):
-    truth, pred = noisy_rows(3, 400, 3)
-    s = counted(truth, pred, by={"fold": np.arange(400) % 8})
+    truth, pred = noisy_rows(3, 4_000, 3)
+    s = counted(truth, pred, by={"fold": np.arange(4_000) % 40})
     outcomes = s.check(f"{text} for each group", level=level).outcomes
     assert len({outcome.verdict for outcome in outcomes}) > 1
     for outcome, (key, group) in zip(outcomes, s.groups.items(), strict=True):

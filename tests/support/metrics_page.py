@@ -27,17 +27,19 @@ def row(metric):
     meaning = [metric.sentence, f"`{metric.formula}`"]
     meaning += [f"`{each.name}` is {each.expects}." for each in metric.parameters]
     scale = f"{least} to {most}" + (f"; {metric.better} is better" if metric.better else "")
-    cells = ("<br>".join(names), "<br>".join(meaning), scale, metric.undefined, metric.source)
+    cells = ["<br>".join(names), "<br>".join(meaning), scale, metric.undefined]
+    cells += [metric.source] * (metric.needs == "counts")
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def page():
     lines = [Path(__file__).with_suffix(".md").read_text(encoding="utf-8")]
     for title, belongs in SECTIONS.items():
-        if rows := [row(metric) for metric in CATALOGUE.values() if belongs(metric)]:
-            lines += [f"## {title}\n", *([NOTES[title] + "\n"] if title in NOTES else [])]
-            lines += ["| Name | Meaning | Range | Undefined when | Follows |", "|---" * 5 + "|"]
-            lines += [*rows, ""]
+        metrics = [metric for metric in CATALOGUE.values() if belongs(metric)]
+        header = ["Name", "Meaning", "Range", "Undefined when"]
+        header += ["Follows"] * (metrics[0].needs == "counts")
+        lines += [f"## {title}\n", *([NOTES[title] + "\n"] if title in NOTES else [])]
+        lines += [f"| {' | '.join(header)} |", "|---" * len(header) + "|", *map(row, metrics), ""]
     return "\n".join(lines)
 
 

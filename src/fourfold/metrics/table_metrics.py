@@ -112,7 +112,7 @@ TABLE_METRICS = (
     Metric(
         name="hamming_loss",
         title="Hamming loss",
-        formula="wrong labels / all labels",
+        formula="mistaken labels / all labels",
         sentence="The share of labels that are wrong: with one label a row, the error rate.",
         compute=lambda table: ratio(*_wrong(table)),
         proportion=_wrong,

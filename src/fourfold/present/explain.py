@@ -61,31 +61,41 @@ def four_counts(label: object, terms: Mapping[str, float], weighted: bool) -> st
 
 def paragraph(finding: Finding, weighted: bool) -> str:
     name, metric = finding.name, finding.name.metric
-    title = metric.title if str(name) == metric.name else f"{metric.title}, {name},"
+    title = metric.title if str(name) == metric.name else f"{metric.title} ({name})"
     value = amount(finding.value) if metric.is_count else number(finding.value)
-    lines = [f"{title} is {'undefined' if math.isnan(finding.value) else value}. {metric.sentence}"]
-    if math.isnan(finding.value) and metric.undefined:
-        lines.append(f"It is undefined when {metric.undefined}.")
-    elif name.average is not None:
-        lines.append(_AVERAGES.get(name.average, ""))
-    elif metric.with_numbers and finding.proportion is not None:
-        hits, trials = finding.proportion
-        lines.append(
-            metric.with_numbers.format(
-                hits=amount(hits),
-                misses=amount(trials - hits),
-                trials=_rows(trials, weighted),
-                share=percent(hits / trials),
-                rest=percent((trials - hits) / trials),
-                label=_quoted(finding.label),
-            )
-        )
-    terms = {**finding.terms, **name.arguments}
-    formula = metric.formula
-    if (used := _TERM.findall(formula)) and terms.keys() >= {*used} and "label" not in formula:
-        formula += " = " + _TERM.sub(lambda term: amount(terms[term[0]]), formula)
-    lines.append(f"{'For each class' if name.average else 'Formula'}: {formula}")
+    terms, formula = {**finding.terms, **name.arguments}, metric.formula
+    if finding.terms and (used := _TERM.findall(formula)) and terms.keys() >= {*used}:
+        formula += " = " + _TERM.sub(lambda term: _term(terms[term[0]]), formula)
+    lines = (
+        f"{title} is {'undefined' if math.isnan(finding.value) else value}. {metric.sentence}",
+        in_numbers(finding, weighted),
+        f"{'For each class' if name.average in _AVERAGES else 'Formula'}: {formula}",
+    )
     return "\n  ".join(filter(None, lines))
+
+
+def _term(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.10g}"
+
+
+def in_numbers(finding: Finding, weighted: bool) -> str:
+    """What the value means for these rows, if there is more to say than the usual sentence."""
+    name, metric = finding.name, finding.name.metric
+    if math.isnan(finding.value):
+        return f"It is undefined when {metric.undefined}." if metric.undefined else ""
+    if name.average is not None:
+        return _AVERAGES.get(name.average, "")
+    if finding.proportion is None or not metric.with_numbers:
+        return ""
+    hits, trials = finding.proportion
+    return metric.with_numbers.format(
+        hits=amount(hits),
+        misses=amount(trials - hits),
+        trials=_rows(trials, weighted),
+        share=percent(hits / trials),
+        rest=percent((trials - hits) / trials),
+        label=_quoted(finding.label),
+    )
 
 
 def imbalance(

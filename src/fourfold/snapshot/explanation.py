@@ -31,9 +31,9 @@ def paragraphs(snapshot: "Snapshot", chosen: list[MetricName]) -> list[str]:
             "false positives (FP) other rows that the model took for it. The class with the "
             "lowest recall is the example here."
         )
-    found += [explain.paragraph(_finding(snapshot, name), weighted) for name in names]
+    found += [explain.paragraph(finding(snapshot, name), weighted) for name in names]
     if snapshot._resolved.predicted:
-        found.append(_imbalance(snapshot, weighted))
+        found.append(imbalance(snapshot, weighted))
     return [paragraph for paragraph in found if paragraph]
 
 
@@ -52,7 +52,7 @@ def _with_weakest_class(snapshot: "Snapshot", names: list[MetricName]) -> list[M
     return [names[0], *own, *parse_names(("precision.macro", "recall.macro")), *names[1:]]
 
 
-def _finding(snapshot: "Snapshot", name: MetricName) -> explain.Finding:
+def finding(snapshot: "Snapshot", name: MetricName) -> explain.Finding:
     value, metric, table = snapshot.metric(name), name.metric, snapshot._table
     if metric.needs != "counts" or name.average is not None:
         return explain.Finding(name, value)
@@ -72,7 +72,7 @@ def _finding(snapshot: "Snapshot", name: MetricName) -> explain.Finding:
     return explain.Finding(name, value, label, terms, (hits.item(), trials.item()))
 
 
-def _imbalance(snapshot: "Snapshot", weighted: bool) -> str | None:
+def imbalance(snapshot: "Snapshot", weighted: bool) -> str | None:
     table = snapshot._table
     tp, _, fn, _ = table.counts.exact
     rows = zip(table.occurring.tolist(), (tp + fn).tolist(), fn.tolist(), strict=True)

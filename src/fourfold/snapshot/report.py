@@ -47,13 +47,13 @@ def blocks(
         found.append(
             f"Rows are weighted. The weights total {amount(float(snapshot._table.total))}."
         )
-    found.append(_metrics(snapshot, chosen or headline(snapshot), level, digits))
+    found.append(metric_table(snapshot, chosen or headline(snapshot), level, digits))
     if snapshot._resolved.predicted:
-        found += [_classes(snapshot, digits, top), *_confusions(snapshot, top)]
+        found += [class_table(snapshot, digits, top), *_confusions(snapshot, top)]
     else:
         found.append("These rows have raw scores and no threshold, so there is no matrix.")
     if snapshot.groups:
-        found += _groups(snapshot, chosen, level, digits, top)
+        found += group_blocks(snapshot, chosen, level, digits, top)
     return found
 
 
@@ -72,7 +72,7 @@ def _interval_title(level: float) -> str:
     return f"{100 * level:.10g}% interval"
 
 
-def _metrics(
+def metric_table(
     snapshot: "Snapshot", names: list[MetricName], level: float | None, digits: int
 ) -> Grid:
     columns = {
@@ -93,7 +93,7 @@ def _metrics(
     return Grid(title, list(columns), list(zip(*columns.values(), strict=True)))
 
 
-def _classes(snapshot: "Snapshot", digits: int, top: int) -> Grid:
+def class_table(snapshot: "Snapshot", digits: int, top: int) -> Grid:
     table, size, title = snapshot._table, snapshot._classes.size, "Classes"
     positions = np.arange(size)
     if size > top:
@@ -129,17 +129,21 @@ def _confusions(snapshot: "Snapshot", top: int) -> Iterator[Block]:
         yield _matrix(snapshot)
     else:
         yield f"The matrix of {size:,} labels is too large to show."
-    if size > 5 and (pairs := snapshot.most_confused(_PAIRS_SHOWN)):
-        rows = [
-            [
-                label_text(truth),
-                label_text(pred),
-                amount(count),
-                percent(count / snapshot.support(label=truth)),
-            ]
-            for truth, pred, count in pairs
+    if size > 5 and (confused := confused_table(snapshot, _PAIRS_SHOWN)).rows:
+        yield confused
+
+
+def confused_table(snapshot: "Snapshot", top: int) -> Grid:
+    rows = [
+        [
+            label_text(truth),
+            label_text(pred),
+            amount(count),
+            percent(count / snapshot.support(label=truth)),
         ]
-        yield Grid("Most confused", ["truth", "predicted", "count", "of that truth"], rows, left=2)
+        for truth, pred, count in snapshot.most_confused(top)
+    ]
+    return Grid("Most confused", ["truth", "predicted", "count", "of that truth"], rows, left=2)
 
 
 def _matrix(snapshot: "Snapshot") -> Grid:
@@ -155,7 +159,7 @@ def _matrix(snapshot: "Snapshot") -> Grid:
     return Grid("Confusion matrix", ["truth", *heads], rows, over="predicted")
 
 
-def _groups(
+def group_blocks(
     snapshot: "Snapshot", chosen: list[MetricName], level: float | None, digits: int, top: int
 ) -> Iterator[Block]:
     names, predicted = chosen, snapshot._resolved.predicted

@@ -14,6 +14,7 @@ from fourfold.present.blocks import Block, number
 from fourfold.present.text import as_notebook_html, as_text
 from fourfold.snapshot import building, explanation, gates, report, saved, slices, summary
 from fourfold.snapshot.count_methods import CountMethods
+from fourfold.snapshot.plotting import PictureMethods
 from fourfold.snapshot.score_methods import ScoreMethods
 from fourfold.tallies.bundle import Tallies
 from fourfold.tallies.merge import merge
@@ -26,7 +27,7 @@ KIND = "confusion"
 Names = Name | Iterable[Name] | None
 
 
-class Snapshot(CountMethods, ScoreMethods):
+class Snapshot(CountMethods, ScoreMethods, PictureMethods):
     """Frozen counts. Get one from a counter's `snapshot()`, `evaluate`, `load` or `from_counts`."""
 
     _tallies: Tallies
