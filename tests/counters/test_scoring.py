@@ -24,7 +24,8 @@ def pace(request, monkeypatch):
     """With low marks, a few thousand rows take every path that millions would."""
     if request.param == "folding often":
         monkeypatch.setattr(scoring, "_BACKLOG_BYTES", 3000)
-        monkeypatch.setattr(scoring, "_LARGE_BATCH", 300)
+        monkeypatch.setattr(sketching, "_LEAST_FOR_A_THREAD", 200)
+        monkeypatch.setattr(sketching, "_BUNCH", 150)
         monkeypatch.setattr(scoring, "_BLOCK_SCORES", 100)
         monkeypatch.setattr(sketching, "_LONG_RUN", 300)
 

@@ -206,7 +206,24 @@ def test_the_interval_of_a_small_perfect_sample_has_width():
     assert counted([0, 1], [0.0, 1.0], "raw").interval("roc_auc") == (0, 1)
 
 
-EVERY_NAME = ["roc_auc", "roc_auc.macro", "roc_auc.micro", "roc_auc_ovo", "roc_auc_variance", "average_precision", "ks", "eer", "log_loss", "brier", "hinge", "d2_log_loss", "d2_brier", "top_k_accuracy(k=2)", "ece", "mce"]
+EVERY_NAME = [
+    "roc_auc",
+    "roc_auc.macro",
+    "roc_auc.micro",
+    "roc_auc_ovo",
+    "roc_auc_variance",
+    "average_precision",
+    "ks",
+    "eer",
+    "log_loss",
+    "brier",
+    "hinge",
+    "d2_log_loss",
+    "d2_brier",
+    "top_k_accuracy(k=2)",
+    "ece",
+    "mce",
+]
 
 
 @pytest.mark.parametrize("name", EVERY_NAME)

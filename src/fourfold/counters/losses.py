@@ -1,13 +1,22 @@
 """The running sums of a batch of scores: losses, ranks and calibration."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.counters.sketching import NO_WEIGHTS
-from fourfold.tallies.scores import BRIER, HINGE, LOG_LOSS, RANKS, settle_overflow
-from fourfold.tallies.sums import Floats
+from fourfold.tallies.scores import (
+    BRIER,
+    HINGE,
+    LOG_LOSS,
+    RANKS,
+    Summaries,
+    settle_overflow,
+    wider_cells,
+)
+from fourfold.tallies.sums import Floats, add_pairs
 
 NO_GROUPS = np.zeros(0, np.int32)
 
@@ -71,6 +80,7 @@ class RunningSums:
         self._sums = np.zeros((sets, RANKS + ranks, 2))
         self._calibration = np.zeros((sets, cells, 3, 2))
 
+    @np.errstate(over="ignore")
     def add(self, terms: Terms, weights: Floats, groups: NDArray[np.int32] = NO_GROUPS) -> None:
         from fourfold.kernels.score_sums import add_calibration, add_ranks, add_values
 
@@ -88,5 +98,15 @@ class RunningSums:
             cells, pairs = self._calibration.shape[1], self._calibration.reshape(-1, 2)
             add_calibration(terms.confidence, terms.hits, weights, groups, cells, pairs)
 
-    def finish(self) -> tuple[Floats, Floats]:
-        return settle_overflow(self._sums), self._calibration
+    @staticmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def total(parts: list["RunningSums"], earlier: Summaries | None) -> tuple[Floats, Floats]:
+        """The sums and the calibration cells of all parts, and of any earlier rows."""
+        sums = [settle_overflow(part._sums) for part in parts]
+        calibration = [part._calibration for part in parts]
+        if earlier is not None:
+            # A group's tally that became a counter's has fewer cells.
+            cells = min(earlier.calibration.shape[1], calibration[0].shape[1])
+            sums.append(earlier.sums)
+            calibration = [wider_cells(x, cells) for x in (*calibration, earlier.calibration)]
+        return settle_overflow(reduce(add_pairs, sums)), reduce(add_pairs, calibration)

@@ -1,17 +1,27 @@
 """The live tally of a counter's scores.
 
 A large batch is summarised as it is staged. A small one only joins a backlog, which is folded in
-once it is about as large as the tally, so that each row pays a constant share of the work.
+once it is about half as large as the tally, so that each row pays a constant share.
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.counters.losses import RunningSums, binary_terms, class_terms
-from fourfold.counters.sketching import NO_WEIGHTS, Columns, SketchShape, merge_quickly, sketch_rows
+from fourfold.counters.sketching import (
+    NO_WEIGHTS,
+    Columns,
+    SketchShape,
+    merge_quickly,
+    sketch_rows,
+    thread_count,
+)
 from fourfold.errors import RowError
+from fourfold.kernels.pool import parallel_map
 from fourfold.limits import Limits
 from fourfold.tallies.cells import Ints
 from fourfold.tallies.scores import (
@@ -24,11 +34,10 @@ from fourfold.tallies.scores import (
     whole_budget,
 )
 from fourfold.tallies.settings import ScoreLayout, Settings
-from fourfold.tallies.sketch import merge_sketches
+from fourfold.tallies.sketch import merge_sketches, table_width
 from fourfold.tallies.sums import Floats
 
 _BLOCK_SCORES = 65_536
-_LARGE_BATCH = 262_144
 _BACKLOG_BYTES = 2_000_000
 _BYTES_PER_ENTRY = 600
 
@@ -69,11 +78,17 @@ class ScoreRecorder:
     """`stage` may run on any thread. The other methods need their owner's lock."""
 
     def __init__(
-        self, settings: Settings, limits: Limits, layout: ScoreLayout, grouped: bool
+        self,
+        settings: Settings,
+        limits: Limits,
+        layout: ScoreLayout,
+        grouped: bool,
+        threads: int | None = None,
     ) -> None:
         classes = len(layout.classes)
         self._score_type = settings.score_type or "raw"
         self._limits, self._single, self._grouped = limits, layout.single, grouped
+        self._threads = threads
         self._columns = 1 if layout.single else classes
         self._ranks = 0 if layout.single else min(settings.top_k or 1, classes)
         self._few = classes <= FEW_CLASSES
@@ -82,12 +97,13 @@ class ScoreRecorder:
             self._score_type == "probability",
             whole_budget(limits, self._columns),
         )
-        self._large = max(4 * self._shape.budget, _LARGE_BATCH // self._columns)
+        full = self._columns * self._shape.budget * table_width(self._shape.sides, False) * 8
+        self._least_limit = max(_BACKLOG_BYTES, full // 2)
 
         self._tally: ScoreTally | None = None
         self._rows: list[ScoredRows] = []
         self._parts: list[tuple[ScoreTally, Ints | None]] = []
-        self._backlog, self._backlog_limit = 0, _BACKLOG_BYTES
+        self._backlog, self._backlog_limit = 0, self._least_limit
         # Until there are rows to count, merging must not load the kernels.
         self._merge = merge_sketches
 
@@ -114,8 +130,9 @@ class ScoreRecorder:
         if self._shape.folded and scores.size:
             check_probabilities(scores, kept)
         codes = None if groups is None else groups.astype(np.int32)
-        if len(narrow) >= self._large:
-            return self._summarise(ScoredRows(narrow, scores, weights, codes), group_count, None)
+        rows = ScoredRows(narrow, scores, weights, codes)
+        if rows.nbytes > self._least_limit:
+            return self._summarise(rows, group_count, None, threads=1)
         weights = None if weights is None else weights.copy()
         return ScoredRows(narrow.copy(), scores.copy(), weights, codes)
 
@@ -149,14 +166,16 @@ class ScoreRecorder:
             return self._tally
         parts = [*self._parts] if self._tally is None else [(self._tally, None), *self._parts]
         group_count = max((_groups_needed(*part) for part in parts), default=int(self._grouped))
-        if self._rows or not parts:
-            rows = ScoredRows.joined(self._rows or [self._no_rows()])
-            if rows.groups is not None:
-                group_count = max(group_count, int(rows.groups.max(initial=0)) + 1)
-            parts.append((self._summarise(rows, group_count, self._tally), None))
-        self._tally = ScoreTally.merged(parts, group_count, self._limits, self._merge)
+        rows = ScoredRows.joined(self._rows or [self._no_rows()])
+        self._rows = [rows]
+        if rows.groups is not None:
+            group_count = max(group_count, int(rows.groups.max(initial=0)) + 1)
+        tally = ScoreTally.merged(parts, group_count, self._limits, self._merge) if parts else None
+        if tally is None or len(rows.truth):
+            tally = self._summarise(rows, group_count, tally, self._threads)
+        self._tally = tally
         self._rows, self._parts, self._backlog = [], [], 0
-        self._backlog_limit = max(_BACKLOG_BYTES, self._tally.nbytes)
+        self._backlog_limit = max(self._least_limit, self._tally.nbytes // 2)
         return self._tally
 
     def _no_rows(self) -> ScoredRows:
@@ -165,45 +184,66 @@ class ScoreRecorder:
         return ScoredRows(np.zeros(0, np.int8 if self._single else np.int32), scores, None, groups)
 
     def _summarise(
-        self, rows: ScoredRows, group_count: int, joining: ScoreTally | None
+        self, rows: ScoredRows, group_count: int, onto: ScoreTally | None, threads: int | None
     ) -> ScoreTally:
+        length, weights = len(rows.truth), NO_WEIGHTS if rows.weights is None else rows.weights
+        if self._single:
+            columns = Columns(rows.scores[None], rows.truth.view(np.uint8)[None], weights)
+        else:
+            kind = np.float64 if self._score_type == "logit" else rows.scores.dtype
+            ranked = np.empty((self._columns, length), kind)
+            columns = Columns(ranked, self._sides(rows.truth), weights)
+        edges = np.linspace(0, length, thread_count(rows.scores.size, threads) + 1, dtype=int)
+        sums = parallel_map(
+            lambda span: self._add_terms(rows, columns, group_count, *span),
+            list(pairwise(edges.tolist())),
+            threads,
+        )
+
+        def summaries(
+            budget: int,
+            groups: Any,
+            count: int,
+            parts: list[RunningSums],
+            earlier: Summaries | None,
+        ) -> Summaries:
+            shape, old = (
+                replace(self._shape, budget=budget),
+                None if earlier is None else earlier.sketches,
+            )
+            sketches = sketch_rows(columns, shape, groups, count, old, threads)
+            return Summaries(sketches, *RunningSums.total(parts, earlier))
+
+        whole = summaries(
+            self._shape.budget, None, 1, [x[0] for x in sums], onto.whole if onto else None
+        )
+        if rows.groups is None:
+            return ScoreTally(whole)
+        budget, parts = group_budget(self._limits, self._columns), [x[1] for x in sums]
+        return ScoreTally(
+            whole, summaries(budget, rows.groups, group_count, parts, onto.groups if onto else None)
+        )
+
+    def _add_terms(
+        self, rows: ScoredRows, columns: Columns, group_count: int, begin: int, end: int
+    ) -> tuple[RunningSums, RunningSums]:
+        """The sums of the whole and of the groups. Class scores are laid out in `columns`."""
         calibrated = self._score_type != "raw"
         sums = RunningSums(1, self._ranks, CALIBRATION_CELLS * calibrated)
         group_sums = RunningSums(group_count, self._ranks, GROUP_CALIBRATION_CELLS * calibrated)
-        with np.errstate(all="ignore"):
-            columns = self._add_terms(rows, sums, group_sums)
-            whole_totals, group_totals = sums.finish(), group_sums.finish()
-
-        floors = None if joining is None else joining.whole.sketches.shifts
-        whole = Summaries(sketch_rows(columns, self._shape, floors=floors), *whole_totals)
-        if rows.groups is None:
-            return ScoreTally(whole)
-        shape = replace(self._shape, budget=group_budget(self._limits, self._columns))
-        floors = joining.groups.sketches.shifts if joining and joining.groups else None
-        sketches = sketch_rows(columns, shape, rows.groups, group_count, floors)
-        return ScoreTally(whole, Summaries(sketches, *group_totals))
-
-    def _add_terms(self, rows: ScoredRows, sums: RunningSums, group_sums: RunningSums) -> Columns:
-        """Add to the sums in blocks that stay in cache, and lay the rows out for the sketches."""
-        length, weights = len(rows.truth), NO_WEIGHTS if rows.weights is None else rows.weights
-        if self._single:
-            ranked, sides = rows.scores[None], rows.truth.view(np.uint8)[None]
-        else:
-            kind = np.float64 if self._score_type == "logit" else rows.scores.dtype
-            ranked, sides = np.empty((self._columns, length), kind), self._sides(rows.truth)
         step = max(_BLOCK_SCORES // self._columns, 16)
-        for begin in range(0, length, step):
-            block = slice(begin, begin + step)
+        for first in range(begin, end, step):
+            block = slice(first, min(first + step, end))
             if self._single:
-                terms = binary_terms(sides[0, block], rows.scores[block], self._score_type)
+                terms = binary_terms(columns.sides[0, block], rows.scores[block], self._score_type)
             else:
                 truth = rows.truth[block].view(np.int32)
                 terms, by_row = class_terms(truth, rows.scores[block], self._score_type)
-                ranked[:, block] = by_row.T
-            sums.add(terms, weights[block])
+                columns.scores[:, block] = by_row.T
+            sums.add(terms, columns.weights[block])
             if rows.groups is not None:
-                group_sums.add(terms, weights[block], rows.groups[block])
-        return Columns(ranked, sides, weights)
+                group_sums.add(terms, columns.weights[block], rows.groups[block])
+        return sums, group_sums
 
     def _sides(self, truth: NDArray[np.integer]) -> NDArray[np.uint8]:
         if self._few:

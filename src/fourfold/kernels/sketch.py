@@ -72,6 +72,11 @@ def _count(table: Any, row: Any, score: Any, side: Any) -> None:
     table[row, np.uint64(2 + side)] += np.float32(1)
 
 
+@inline
+def _child(words: Any, firsts: Any, parent: Any, digit: Any) -> Any:
+    return firsts[parent] + np.uint64(popcount(words[parent] & ((_ONE << digit) - _ONE)))
+
+
 @kernel
 def _rank(keys: Any, floor: int, budget: int, out_ranks: Any, out_trie: Any) -> tuple[int, int]:
     """Number each key's bin, in order, at the least shift from `floor` that fits the budget.
@@ -79,38 +84,33 @@ def _rank(keys: Any, floor: int, budget: int, out_ranks: Any, out_trie: Any) -> 
     Descends a trie six bits at a time. A bin's word has a bit for each occupied child, so a
     child's rank is a popcount away. Returns the number of bins, and the shift.
     """
-    differing = np.uint64(0)
-    for at in range(len(keys)):
-        differing |= keys[at] ^ keys[0]
-        out_ranks[at] = 0
+    differing, least, greatest = np.uint64(0), ~np.uint64(0), np.uint64(0)
+    for key in keys:
+        differing |= key ^ keys[0]
+        least, greatest = _lesser(least, key), _greater(greatest, key)
     differing = differing >> np.uint64(floor) << np.uint64(floor)
     if not differing:
+        for at in range(len(keys)):
+            out_ranks[at] = 0
         return min(len(keys), 1), floor
     lowest = trailing_zeros(differing)
-    shift = lowest
-    while differing >> np.uint64(shift) > _ONE:
-        shift += 1
-    shift += 1
 
+    # The trie starts as deep as it can with a word for every key in range, occupied or not.
     words, next_words, firsts = out_trie[0], out_trie[1], out_trie[2]
-    words[0], firsts[0] = 1, 0
-    count, digit_mask, digit_shift, full = 1, np.uint64(0), np.uint64(0), False
+    top = np.uint64(min(lowest + _DIGIT_BITS, 63))
+    while (greatest >> top) - (least >> top) >= np.uint64(max(min(budget, len(keys) // 4), 2)):
+        top += _ONE
+    count, shift = int(np.int64((greatest >> top) - (least >> top))) + 1, int(np.int64(top))
+    step = min(_DIGIT_BITS, shift - lowest)
+    shift -= step
+    digit_mask, digit_shift = np.uint64((1 << step) - 1), np.uint64(shift)
+    for parent in range(count):
+        words[parent] = 0
+    for at in range(len(keys)):
+        rank = out_ranks[at] = (keys[at] >> top) - (least >> top)
+        words[rank] |= _ONE << ((keys[at] >> digit_shift) & digit_mask)
+
     while True:
-        step = 0 if full or count == len(keys) else min(_DIGIT_BITS, shift - lowest)
-        shift -= step
-        next_mask, next_shift = np.uint64((1 << step) - 1), np.uint64(shift)
-        for parent in range(count):
-            next_words[parent] = 0
-        for at in range(len(keys)):
-            key, above = keys[at], out_ranks[at]
-            earlier = (_ONE << ((key >> digit_shift) & digit_mask)) - _ONE
-            rank = firsts[above] + np.uint64(popcount(words[above] & earlier))
-            out_ranks[at] = rank
-            next_words[rank] |= _ONE << ((key >> next_shift) & next_mask)
-        if not step:
-            return count, shift if full else floor
-        words, next_words = next_words, words
-        digit_mask, digit_shift = next_mask, next_shift
         span = _ONE
         while True:
             children = 0
@@ -124,8 +124,26 @@ def _rank(keys: Any, floor: int, budget: int, out_ranks: Any, out_trie: Any) -> 
             for parent in range(count):
                 words[parent] = (words[parent] | words[parent] >> span) & kept
             digit_mask &= ~span
-            span, shift, full = span + span, shift + 1, True
-        count = children
+            span, shift = span + span, shift + 1
+        count, full = children, span > _ONE
+        if full or count == len(keys) or shift == lowest:
+            for at in range(len(keys)):
+                digit = (keys[at] >> digit_shift) & digit_mask
+                out_ranks[at] = _child(words, firsts, out_ranks[at], digit)
+            return count, shift if full else floor
+
+        step = min(_DIGIT_BITS, shift - lowest)
+        shift -= step
+        next_mask, next_shift = np.uint64((1 << step) - 1), np.uint64(shift)
+        for parent in range(count):
+            next_words[parent] = 0
+        for at in range(len(keys)):
+            key = keys[at]
+            rank = _child(words, firsts, out_ranks[at], (key >> digit_shift) & digit_mask)
+            out_ranks[at] = rank
+            next_words[rank] |= _ONE << ((key >> next_shift) & next_mask)
+        words, next_words = next_words, words
+        digit_mask, digit_shift = next_mask, next_shift
 
 
 @kernel
@@ -143,15 +161,14 @@ def bin_rows(
     out_starts: Any,
     out_shifts: Any,
 ) -> None:
-    """A sketch for each span of rows and each column of `scores`, which is (columns, rows).
+    """A sketch for each span: a line of `scores`, and where its rows begin and end.
 
-    `sides` has a line for each column, or one for all. `out_shifts` comes holding the floors.
+    `sides` has as many lines, or one for all. `out_shifts` comes holding the floors.
     """
-    filled, columns = out_starts[0], len(scores)
+    filled = out_starts[0]
     first_pair = 2 + (out_bins.shape[1] - 2) // 3
     for sketch in range(len(out_shifts)):
-        begin, end = spans[sketch // columns, 0], spans[sketch // columns, 1]
-        column = sketch % columns
+        column, begin, end = spans[sketch, 0], spans[sketch, 1], spans[sketch, 2]
         own, own_sides = scores[column][begin:end], sides[column % len(sides)][begin:end]
         for at in range(len(own)):
             out_keys[at] = np.uint64(_key(own[at], folded)) ^ _SIGN
@@ -307,3 +324,10 @@ def order_by_group(groups: Any, out_next: Any, out_order: Any) -> None:
         group = np.uint64(groups[row])
         out_order[np.uint64(out_next[group])] = row
         out_next[group] += 1
+
+
+@kernel
+def move_down(values: Any, out_lower: Any) -> None:
+    """Copy to an earlier part of the same buffer, where NumPy would copy twice."""
+    for at in range(len(values)):
+        out_lower[at] = values[at]

@@ -133,6 +133,7 @@ def settle_overflow(pairs: Floats) -> Floats:
 
 
 def _sum_by_owner(pairs: Floats, owners: Ints, count: int) -> Floats:
+    """Add up arrays of non-negative pairs, which lie along the first axis, into `count` of them."""
     totals = np.zeros((count, *pairs.shape[1:]))
     if not pairs.size:
         return totals

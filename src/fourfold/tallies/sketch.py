@@ -73,6 +73,14 @@ class Sketches:
         first = ROWS + self.sides
         return self.bins[:, first::2] + self.bins[:, first + 1 :: 2]
 
+    def with_weights(self) -> "Sketches":
+        """A row that was given no weight weighs 1."""
+        if self.weighted:
+            return self
+        bins = np.zeros((len(self.bins), table_width(self.sides, weighted=True)))
+        bins[:, : ROWS + self.sides], bins[:, ROWS + self.sides :: 2] = self.bins, self.rows
+        return replace(self, bins=bins)
+
     def between(self, start: int, stop: int) -> "Sketches":
         starts = self.starts[start : stop + 1]
         bins = self.bins[starts[0] : starts[-1]]
@@ -126,15 +134,9 @@ Placed = Sequence[tuple[Sketches, Ints]]
 
 
 def tables_alike(parts: Placed) -> list[Floats]:
-    """The parts' bins, equally wide: a row that was given no weight weighs 1."""
-    tables = [part.bins for part, _ in parts]
-    width = max(table.shape[1] for table in tables)
-    for at, (part, _) in enumerate(parts):
-        if part.bins.shape[1] < width:
-            tables[at] = np.zeros((len(part.bins), width))
-            tables[at][:, : ROWS + part.sides] = part.bins
-            tables[at][:, ROWS + part.sides :: 2] = part.rows
-    return tables
+    """The parts' bins, all with weights if any has them."""
+    weighted = any(part.weighted for part, _ in parts)
+    return [(part.with_weights() if weighted else part).bins for part, _ in parts]
 
 
 def coarsest_shifts(parts: Placed, count: int) -> Ints:
