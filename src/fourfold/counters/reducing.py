@@ -14,6 +14,7 @@ from fourfold.tallies.sums import Floats, add_pairs, as_pairs
 _DENSE_BITS = 24
 _WIDE_BITS = 14
 _GUESSES = 3
+_FEW_ROWS = 1 << 13
 
 
 @dataclass(slots=True)
@@ -32,13 +33,21 @@ class Entries:
 
 def reduce(axes: list[Coded], weights: Array | None, rows: int) -> Entries:
     """Count the rows whose weight is not 0. An axis with a wrongly guessed range is replaced."""
+    if rows <= _FEW_ROWS:
+        # Widening a few rows is free, and each mix of types would compile a kernel of its own.
+        axes[:] = [
+            Coded(axis.from_zero().astype(np.uint64, copy=False), 0, axis.bits, axis.lookup)
+            for axis in (each.certain() for each in axes)
+        ]
+        weights = None if weights is None else weights.astype(np.float64, copy=False)
     guesses = 0
     while True:
         bits = sum(axis.bits for axis in axes)
         if bits > _DENSE_BITS or 1 << bits > max(16 * rows, 4096):
             axes[:] = [axis.certain() for axis in axes]
             return _by_sorting(axes, weights)
-        counted = _two_classes(axes, rows) if weights is None and bits == 2 else None
+        binary = weights is None and bits == 2 and rows > _FEW_ROWS
+        counted = _two_classes(axes, rows) if binary else None
         if counted is None:
             counted = _by_table(axes, weights, rows)
         if isinstance(counted, Entries):
@@ -69,7 +78,8 @@ def _by_table(axes: list[Coded], weights: Array | None, rows: int) -> Entries | 
     truth, pred, group = (*axes, None)[:3]
     bits = sum(axis.bits for axis in axes)
     size = 1 << bits
-    wide = bits > _WIDE_BITS and weights is None and group is None and truth.low == pred.low
+    plain = weights is None and group is None and truth.low == pred.low
+    wide = plain and bits > _WIDE_BITS and rows > _FEW_ROWS
     copy_bits = 0 if rows < 32 * size else min(max(14 - bits, 0), 3 if weights is None else 2)
     if weights is None:
         table = np.zeros((size << copy_bits) + wide * (4 << truth.bits), np.uint32)

@@ -68,9 +68,9 @@ def checked_settings(limits: Limits, *, labels: Any = None, **given: Any) -> Set
         if not isinstance(threshold, numbers.Real) or math.isnan(threshold):
             raise FourfoldError(f"threshold is {shown(threshold)}. It must be a number.")
         given["threshold"] = float(threshold)
-    for name in ("top_k", "class_axis"):
-        if given.get(name) is not None:
-            given[name] = whole_number(name, given[name], least=1 if name == "top_k" else None)
+    if given.get("top_k") is not None:
+        given["top_k"] = whole_number("top_k", given["top_k"], least=1)
+    given["class_axis"] = whole_number("class_axis", given.get("class_axis", -1), least=None)
     given["flatten"] = bool(given.get("flatten"))
     settings = Settings(labels=declared_labels(labels, limits), **given)
     _check_choices(settings)
