@@ -22,7 +22,8 @@ PROBABILITY = " --score-type probability"
 FLAGS = {
     "yardstick_two_class.csv": "--truth truth --pred predicted --scores Class1 --positive Class1",
     "yardstick_hpc_cv.csv": "--truth obs --pred pred --scores VF,F,M,L",
-    "nannyml_employment.parquet": "--truth employed --pred prediction --scores predicted_probability",
+    "nannyml_employment.parquet": "--truth employed --pred prediction "
+    "--scores predicted_probability",
     "cifar10_probs.npy": "--truth-file cifar10_labels.npy --top-k 5",
     "nannyml_california_predictions.csv": "--pred y_pred --scores y_pred_proba --on id "
     "--truth-file nannyml_california_targets.csv",

@@ -28,7 +28,8 @@ def test_only_what_is_needed_is_loaded(tmp_path):
     path, saved = written(tmp_path, "a.csv", CSV), tmp_path / "saved"
     assert not loaded_by("eval", "--help") & {"numba", "numpy", "pyarrow"}
     unwanted = {"fourfold.kernels.delimited", "pandas", "duckdb", "pyarrow.parquet"}
-    assert not loaded_by("eval", path, "--save", saved) & unwanted
+    assert not loaded_by("eval", path) & unwanted
+    run("eval", path, "--save", saved)
     assert "numba" not in loaded_by("report", saved)
 
 

@@ -179,6 +179,29 @@ def test_labels_that_differ_in_case_stay_apart_with_a_warning(tmp_path):
     assert ff.evaluate(path, "y", "p", fold_case=True).accuracy() == 1
 
 
+@pytest.mark.parametrize("label", ["cat.", "ｃａｔ"])
+def test_labels_that_look_alike_are_warned_of(tmp_path, label):
+    with pytest.warns(ff.FourfoldWarning, match="look alike"):
+        ff.evaluate(written(tmp_path, "a.csv", f"y,p\ncat,cat\n{label},cat\n"), "y", "p")
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_a_row_of_totals_is_never_counted_silently(tmp_path, compress):
+    path = written(tmp_path, "a.csv", compress(b"id,y,p\r\n1,1,1\r\n2,1,0\r\nTotal,2,1\r\n"))
+    with pytest.raises(ff.FourfoldError, match="line 4: the last row begins with 'Total'"):
+        ff.evaluate(path, "y", "p")
+    with pytest.warns(ff.FourfoldWarning, match="row of totals"):
+        ff.evaluate(path, "id", "p")
+    assert ff.evaluate(written(tmp_path, "b.csv", "id,y,p\nsum,1,1\nsum,1,0\n"), "y", "p").rows == 2
+
+
+def test_groups_keep_the_name_that_was_asked_for(tmp_path):
+    path = written(tmp_path, "a.csv", "y,p,REGION\n1,1,EU\n")
+    assert ff.evaluate(path, "y", "p", by="region").to_dict()["groups"][0]["key"] == {
+        "region": "EU"
+    }
+
+
 def test_no_shared_label_is_warned_of(tmp_path):
     with pytest.warns(ff.FourfoldWarning, match="share no label"):
         ff.evaluate(written(tmp_path, "a.csv", "y,p\ncat,0\ndog,1\n"), "y", "p")
@@ -250,7 +273,8 @@ def test_quotes_may_be_plain_text(tmp_path):
         (["[0.1, 0.9]", "[1. 0.]", ""], {}, [[0.1, 0.9], [1, 0], None]),
         (["1,234"], {}, "may set off thousands"),
         (["1.234", "0,5"], {}, "may set off thousands"),
-        (["1.234,5"], {}, "not a number"),
+        (["1.234,5", "1,234.5", "1\xa0234,5", "1,234,567"], {}, [1234.5, 1234.5, 1234.5, 1234567]),
+        (["1.23,5"], {}, "not a number"),
         (["1_0"], {}, "not a number"),
         (["[0.1, 0.9]", "[0.1, x]"], {}, "line 3: column 's' has an item that is 'x'"),
     ],

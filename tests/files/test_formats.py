@@ -331,7 +331,7 @@ def test_lists_of_token_labels():
     snapshot = ff.evaluate(source, flatten=True, ignore=-100, by="g")
     assert cells(snapshot) == {(1, 1): 2, (0, 1): 1, (1, 0): 1}
     assert [group.rows for group in snapshot.groups.values()] == [1, 3]
-    with pytest.raises(ff.FourfoldError, match="row 3: column 'y_pred' has 2 items, .* has 3"):
+    with pytest.raises(ff.FourfoldError, match=r"row 3: column 'y_pred' has 2 items, .* has 3"):
         ff.evaluate(source | {"y_pred": [[1, 1], [], [1, 1]]}, flatten=True)
     with pytest.raises(ff.FourfoldError, match="row 3: column 'y_pred' is missing"):
         ff.evaluate(source | {"y_pred": [[1, 1], [], [1, None, 0]]}, flatten=True)
@@ -348,6 +348,11 @@ def test_a_workbook_with_notes_a_title_and_an_offset(tmp_path, caplog):
         FRAME.to_excel(book, sheet_name="Data", startrow=2, startcol=1)
         book.sheets["Data"]["A1"] = "Results"
         FRAME.assign(y_pred=[*PRED[:5], None]).to_excel(book, sheet_name="Gap")
+        pd.DataFrame([[1, 1, 1], ["Total", 1, 1]], columns=list("nyp")).to_excel(
+            book, sheet_name="Sum", index=False
+        )
+    with pytest.raises(ff.FourfoldError, match="row 3: the last row begins with 'Total'"):
+        ff.evaluate(tmp_path / "a.xlsx", "y", "p")
     assert cells(ff.evaluate(tmp_path / "a.xlsx")) == CELLS
     assert "reading the sheet 'Data'" in caplog.text
     with pytest.raises(ff.FourfoldError, match="row 7: column 'y_pred' is missing"):

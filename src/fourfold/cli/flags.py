@@ -206,7 +206,11 @@ def request_from(*groups: Any, **options: Any) -> "Request":
     from fourfold.files.request import Request
 
     given = {name: value for group in groups for name, value in asdict(group).items()} | options
-    given = {name: value for name, value in given.items() if value not in (None, [])}
+    given = {
+        name: value if name == "truth_file" else _as_typed(value)
+        for name, value in given.items()
+        if value not in (None, [])
+    }
     given["limits"] = limits_from(given.pop("limit", ()))
     if isinstance(given.get("scores"), str):
         given["scores"] = comma_list(given["scores"])
@@ -216,6 +220,13 @@ def request_from(*groups: Any, **options: Any) -> "Request":
     if isinstance(given.get("threshold"), str):
         given["threshold"] = _thresholds(given["threshold"])
     return Request(**given)
+
+
+def _as_typed(value: Any) -> Any:
+    """Under an ASCII locale, Python leaves the UTF-8 of an argument undecoded."""
+    if isinstance(value, str):
+        return value.encode(errors="surrogateescape").decode(errors="replace")
+    return [_as_typed(item) for item in value] if isinstance(value, list) else value
 
 
 def comma_list(text: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from fourfold.errors import FourfoldError
@@ -26,6 +26,7 @@ class Block:
     lines_before: Callable[[], int] = int
     """Slow for a range of a file, so it is for messages only."""
     stored_bytes: int = 0
+    is_last: bool = False
 
     def line(self, offset: int) -> str:
         return f"line {self.lines_before() + count_lines(self.data, self.start, offset) + 1:,}"
@@ -61,13 +62,15 @@ class Blocks:
             if begin < origin:
                 origin, data = begin, self._read(begin, high)
             lines_before = partial(self._lines_before, begin)
-            whole = Block(data, begin - origin, len(data), lines_before)
-            stop = self._cut(whole, is_last=high == self._content.location.size)
+            is_last = high == self._content.location.size
+            block = self._cut(
+                Block(data, begin - origin, len(data), lines_before, high - low, is_last)
+            )
         except BaseException as error:
             ends.set_exception(error)
             raise
-        ends.set_result(origin + stop)
-        return Block(data, whole.start, stop, lines_before, high - low)
+        ends.set_result(origin + block.stop)
+        return block
 
     def _read(self, low: int, high: int) -> bytes:
         with reading(self._content.name, "text"):
@@ -88,29 +91,30 @@ class Blocks:
     def _pieces(self, offset: int) -> Iterator[Callable[[], Block]]:
         content = self._content
         lines, rest, stored = count_lines(content.stream.read(offset), 0, offset), b"", 0
-        while True:
+        is_last = False
+        while not is_last:
             try:
-                fresh = content.stream.read(self._size)
+                is_last = not content.stream.has_more_than(self._size)
+                data = rest + content.stream.read(self._size)
             except STREAM_FAULTS as error:
                 raise FourfoldError(
                     f"{content.name}, after line {lines:,}: the file is cut short or damaged "
                     f"({error})."
                 ) from error
-            data = rest + fresh
-            lines_before = partial(int, lines)
-            stop = self._cut(Block(data, 0, len(data), lines_before), is_last=not fresh)
-            yield partial(Block, data, 0, stop, lines_before, content.stored_bytes_read - stored)
-            if not fresh:
-                return
-            lines, rest = lines + count_lines(data, 0, stop), data[stop:]
-            stored = content.stored_bytes_read
+            share, stored = content.stored_bytes_read - stored, content.stored_bytes_read
+            block = self._cut(Block(data, 0, len(data), partial(int, lines), share, is_last))
+            yield partial(replace, block)
+            lines, rest = lines + count_lines(data, 0, block.stop), data[block.stop :]
 
-    def _cut(self, block: Block, is_last: bool) -> int:
+    def _cut(self, block: Block) -> Block:
+        return replace(block, stop=self._end(block))
+
+    def _end(self, block: Block) -> int:
         """Where to stop. Blank lines wait for the next block, so none is left at the file's end."""
         data, start, stop = block.data, block.start, block.stop
         if stop - start > self._limit:
             self._check_first_record(block)
-        if not is_last:
+        if not block.is_last:
             stop = self._grammar.whole_records_end(data, start, stop)
         filled = stop
         while filled > start and data[filled - 1] in b" \r\n":

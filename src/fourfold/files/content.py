@@ -44,12 +44,19 @@ class Stream:
         self.position = 0
 
     def peek(self, size: int) -> bytes:
+        self._hold(size)
+        return self._ahead[:size]
+
+    def has_more_than(self, size: int) -> bool:
+        self._hold(size + 1)
+        return len(self._ahead) > size
+
+    def _hold(self, size: int) -> None:
         pieces, held = [self._ahead] if self._ahead else [], len(self._ahead)
         while held < size and (piece := self._file.read(size - held)):
             pieces.append(piece.encode() if isinstance(piece, str) else piece)
             held += len(pieces[-1])
         self._ahead = b"".join(pieces)
-        return self._ahead[:size]
 
     def read(self, size: int) -> bytes:
         data = self.peek(size)

@@ -14,7 +14,8 @@ from fourfold.errors import FourfoldError, shown, warn
 from fourfold.files.blocks import Block, Blocks, opening_lines
 from fourfold.files.content import Content
 from fourfold.files.dialect import Dialect, cell_text, sniff
-from fourfold.files.records import NO_DELIMITER, SPACES, QuoteFault
+from fourfold.files.header import check_last_row
+from fourfold.files.records import NO_DELIMITER, SPACES, Grammar, QuoteFault, line_start
 from fourfold.files.table import (
     BATCH_BYTES,
     Array,
@@ -139,6 +140,9 @@ class BlockParser:
             if quotes is None or len(quotes) % 2:
                 return None
         if grammar.delimiter == SPACES:
+            # Dropping the spaces between a CR and an LF would lose a blank line, which here counts.
+            if self._width == 1:
+                return None
             text = _single_spaced(text, quoted)
         # pyarrow would drop a byte order mark here, and the grammar keeps it.
         if data.startswith(b"\xef\xbb\xbf", start):
@@ -218,11 +222,28 @@ class DelimitedTable(Table):
         if block.start == block.stop:
             return
         arrays = parser.parse(block)
+        if block.is_last and len(self.columns) > 1:
+            self._check_totals(block, picks)
         if block.data[block.stop - 1] not in b'\r\n"':
             for pick, array in zip(picks, arrays, strict=True):
                 if pick.position == len(self.columns) - 1 and len(array):
                     self._check_last_cell(block, array, pick.kind)
         yield Chunk(arrays, partial(parser.place, block), block.stored_bytes)
+
+    def _check_totals(self, block: Block, picks: Sequence[Pick]) -> None:
+        data, grammar = block.data, self._dialect.grammar
+        end = block.stop - 1 - data.endswith(b"\r\n", block.start, block.stop)
+        start = line_start(data, block.start, end)
+        # A line with an odd number of quotes is the end of a cell that began on an earlier line.
+        if data.count(b'"', start, end + 1) % 2:
+            return
+        first = Grammar(grammar.delimiter, quotes=False).record(data, start, block.stop)[0][0]
+        if data.find(b"\n" + first, block.start, start) < 0:
+            check_last_row(
+                cell_text(first).strip('"'),
+                Pick(0, Kind.LABEL) in picks,
+                lambda: f"{self.name}, {block.line(start)}",
+            )
 
     def _check_last_cell(self, block: Block, array: Array, kind: Kind) -> None:
         """A file may well lack its last line end, but so does one that was cut in its last cell."""

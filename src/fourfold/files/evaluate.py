@@ -1,5 +1,6 @@
 """From a source of predictions to a snapshot."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -123,12 +124,23 @@ def checked_snapshot(tallies: Tallies) -> Snapshot:
             "a miss. Check that both columns name the classes in the same way."
         )
     if tallies.spelled and resolved.settings.labels is None:
-        first_seen: dict[str, str] = {}
-        for label in labels:
-            if isinstance(label, str) and first_seen.setdefault(label.casefold(), label) != label:
-                warn(
-                    f"The labels {shown(first_seen[label.casefold()])} and {shown(label)} differ "
-                    "only in case, and are counted apart. To join them, set fold_case=True."
-                )
-                break
+        _warn_of_lookalikes([label for label in labels if isinstance(label, str)])
     return snapshot
+
+
+def _warn_of_lookalikes(labels: Sequence[str]) -> None:
+    first_seen: dict[str, str] = {}
+    for label in labels:
+        gist = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        if (other := first_seen.setdefault(gist, label)) != label:
+            pair = f"The labels {shown(other)} and {shown(label)}"
+            if other.casefold() == label.casefold():
+                warn(
+                    f"{pair} differ only in case, and are counted apart. "
+                    "To join them, set fold_case=True."
+                )
+            else:
+                warn(
+                    f"{pair} look alike, and are counted apart. If they are one, correct the file."
+                )
+            return

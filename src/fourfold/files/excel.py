@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from fourfold.errors import FourfoldError, listed, require, shown
 from fourfold.files.arrays import ZIP_FAULTS
-from fourfold.files.header import find_header, row_with_names
+from fourfold.files.header import check_last_row, find_header, row_with_names
 from fourfold.files.locations import Location
 from fourfold.files.numbers import decimal_mark
-from fourfold.files.table import Chunk, Pick, ReadOptions, Table, TablePart, note, reading
+from fourfold.files.table import Chunk, Kind, Pick, ReadOptions, Table, TablePart, note, reading
 
 _FAULTS = (*ZIP_FAULTS, SyntaxError, KeyError, TypeError, IndexError)
 _SAMPLE_ROWS = 200
@@ -70,13 +70,24 @@ class ExcelTable(Table):
 
     def parts(self, picks: Sequence[Pick]) -> Iterator[TablePart]:
         with reading(self.name, "an Excel workbook", *_FAULTS):
-            while rows := list(islice(self._rows, _BATCH_ROWS)):
+            later = list(islice(self._rows, _BATCH_ROWS))
+            while rows := later:
+                later = list(islice(self._rows, _BATCH_ROWS))
+                if not later and len(self.columns) > 1:
+                    self._check_totals(rows, picks)
                 arrays = [
                     pa.array([cells[at] if at < len(cells) else "" for _, cells in rows])
                     for at, _ in picks
                 ]
                 place = partial(_place, [number for number, _ in rows])
                 yield partial(iter, [Chunk(arrays, place)])
+
+    def _check_totals(self, rows: Sequence[tuple[int, list[str]]], picks: Sequence[Pick]) -> None:
+        number, last = rows[-1]
+        at = next(at for at, cell in enumerate(last) if cell)
+        if not any(cells[at : at + 1] == [last[at]] for _, cells in rows[:-1]):
+            is_label = Pick(at, Kind.LABEL) in picks
+            check_last_row(last[at], is_label, lambda: f"{self.name}, row {number:,}")
 
 
 def _place(numbers: list[int], row: int) -> str:

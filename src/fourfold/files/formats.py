@@ -41,8 +41,8 @@ def open_table(content: Content, options: ReadOptions) -> Table:
             raise FourfoldError(f"{content.name} is {what}.")
     form = FORMS.get(content.location.suffix)
     if form not in (None, "text", "JSON"):
-        problem = f"does not begin as {form} files do" if start else "is empty"
-        raise FourfoldError(f"{content.name} {problem}. It is damaged, or wrongly named.")
+        problem = f"does not begin as {form} files do: it is damaged, or wrongly named"
+        raise FourfoldError(f"{content.name} {problem if start else 'is empty'}.")
     return _text_table(content, options, form)
 
 

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from fourfold.errors import FourfoldError, shown, warn
 from fourfold.files.columns import CONVENTIONAL, is_position, loose
 from fourfold.files.table import ReadOptions
 
@@ -13,6 +14,9 @@ Row = Sequence[str]
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?|true|false", re.I)
 _USUAL = {loose(name) for names in CONVENTIONAL.values() for name in names}
 _USUAL_ALONE = {"y", "x", "class", "labels", "predictions", "score", "probability", "id"}
+_TOTAL = re.compile(
+    r"(grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|合計|总计|합계", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,16 @@ class Header:
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def check_last_row(first_cell: str, is_label: bool, place: Callable[[], str]) -> None:
+    """A spreadsheet's totals would count as one more prediction, if the labels are numbers."""
+    if not _TOTAL.fullmatch(first_cell.rstrip(":")):
+        return
+    problem = f"{place()}: the last row begins with {shown(first_cell)}, as a row of totals does."
+    if not is_label:
+        raise FourfoldError(f"{problem} Remove it, or if it is a prediction, change that cell.")
+    warn(f"{problem} It is counted as a prediction.")
 
 
 def usual_width(rows: Sequence[Row]) -> int:

@@ -16,6 +16,7 @@ from fourfold.inputs.spelling import MISSING_WORDS
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?")
 # With the file's other mark, 1,234 and 1.234 may each be a thousand times what they seem.
 _THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[%s][0-9]{3}$"
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([,.' ])[0-9]{3}(\1[0-9]{3})*(?!\1)([.,][0-9]+)?")
 _PLAIN = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?|nan)", re.I)
 
 
@@ -69,6 +70,9 @@ def _number(row: int, cell: str | None, decimal: str | None, doubtful: str) -> f
             f"is {shown(cell)}, whose mark may set off thousands or decimals. Remove thousands "
             'marks, or say decimal="," if the file has decimal commas throughout.',
         )
+    # Thousands marks are certain where there are two, or where another mark follows.
+    if (grouped := _GROUPED.fullmatch(text)) and (grouped[2] or grouped[3] or grouped[1] in "' "):
+        text = text.replace(grouped[1], "")
     text = text if decimal == "." else text.replace(",", ".")
     if not _PLAIN.fullmatch(text):
         raise CellFault(row, f"is {shown(cell)}, which is not a number. Correct it or empty it.")

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from fourfold.errors import FourfoldError, RowError, listed, shown
-from fourfold.files.columns import conventional_names, expand_patterns
+from fourfold.files.columns import conventional_names, expand_patterns, is_position
 from fourfold.files.pairing import paired
 from fourfold.files.request import Names, Request, names_in
 from fourfold.files.rows import Batch, Progress, Rows
@@ -78,6 +78,9 @@ class Plan:
         for name in expanded or [None]:
             column = Column(name, kind, role)
             found = str(name) if source.is_empty else source.name_of(column)
+            if role == "by" and name is not None and not is_position(name):
+                # Groups keep the user's own name, so that they merge however a file spells it.
+                found = name
             keys = self._roles.setdefault(role, {})
             if found in keys:
                 raise FourfoldError(f"{role}= names the column {shown(found)} twice. Name it once.")

@@ -108,12 +108,12 @@ class Grammar:
         if quotes is None:
             return self._walk_records(data, start, end)
         while (before := int(np.searchsorted(quotes, end))) % 2:
-            end = _line_start(data, start, int(quotes[before - 1]))
+            end = line_start(data, start, int(quotes[before - 1]))
         return end
 
     def _walk_records(self, data: bytes, start: int, end: int) -> int:
         while (quote := data.find(b'"', start, end)) >= 0:
-            start = _line_start(data, start, quote)
+            start = line_start(data, start, quote)
             try:
                 start = self.record(data, start, end)[1]
             except QuoteFault as fault:
@@ -124,7 +124,7 @@ class Grammar:
 
 def whole_lines_end(data: bytes, start: int, stop: int) -> int:
     """Where the last finished line ends. A final CR waits, since an LF may follow it."""
-    return _line_start(data, start, stop - data.endswith(b"\r", start, stop))
+    return line_start(data, start, stop - data.endswith(b"\r", start, stop))
 
 
 def count_lines(data: bytes, start: int, stop: int) -> int:
@@ -135,7 +135,7 @@ def count_lines(data: bytes, start: int, stop: int) -> int:
     return feeds + data.count(b"\r", start, stop) - data.count(b"\r\n", start, stop)
 
 
-def _line_start(data: bytes, start: int, offset: int) -> int:
+def line_start(data: bytes, start: int, offset: int) -> int:
     after_feed = max(data.rfind(b"\n", start, offset) + 1, start)
     return max(data.rfind(b"\r", after_feed, offset) + 1, after_feed)
 
