@@ -42,6 +42,12 @@ def test_an_approximate_value_whose_bounds_straddle_the_limit_is_inconclusive():
     assert [s.check(f"roc_auc >= {limit}").exit_status for limit in limits] == [0, 3, 1]
 
 
+def test_a_metric_without_an_interval_is_judged_on_its_value_with_a_warning():
+    s = counted([0, 1], scores=[0.2, 0.9], score_type="probability")
+    with pytest.warns(ff.FourfoldWarning, match="log_loss has no interval"):
+        assert s.check("log_loss < 0.5", level=0.95)
+
+
 def test_require_suits_pytest():
     SCREEN.require("accuracy > 0.9")
     with pytest.raises(AssertionError, match=r"failed +recall >= 0\.9 +0\.5"):

@@ -132,7 +132,7 @@ class ClassMethods:
     ) -> Any:
         one_class = average == "binary" or (average is None and label is not None)
         name = named(metric, average=None if one_class else average, label=label, **arguments)
-        fill = _checked_fill(zero_division, name)
+        fill = checked_fill(zero_division, name)
         if one_class and labels is not None:
             raise FourfoldError(
                 'labels= needs an average, such as average="macro" or average=None. '
@@ -168,7 +168,7 @@ class ClassMethods:
         )
 
 
-def _checked_fill(zero_division: Any, name: MetricName) -> float:
+def checked_fill(zero_division: Any, name: MetricName) -> float:
     if isinstance(zero_division, str) and zero_division == "warn":
         return 0.0 if name.metric.zero_division else math.nan
     if (is_number(zero_division) and zero_division in (0, 1)) or zero_division != zero_division:

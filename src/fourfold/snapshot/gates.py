@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fourfold.errors import FourfoldError
+from fourfold.errors import FourfoldError, warn
 from fourfold.metrics.requirement import Requirement, Verdict, parse_requirement
 from fourfold.present.blocks import Block, Grid, counted, key_text, number, span
 from fourfold.present.data import finite
@@ -98,11 +98,20 @@ def check(snapshot: "Snapshot", requirements: Iterable[Any], level: float | None
     for requirement in parsed(requirements):
         if requirement.each_group:
             slices.require_groups(snapshot, f"'{requirement}'")
+        its_level = _level_for(snapshot, requirement, level)
         if requirement.each_group and snapshot.groups:
-            outcomes += _on_each_group(snapshot, requirement, level)
+            outcomes += _on_each_group(snapshot, requirement, its_level)
         else:
-            outcomes.append(on_the_whole(snapshot, requirement, level))
+            outcomes.append(on_the_whole(snapshot, requirement, its_level))
     return Gates(tuple(outcomes))
+
+
+def _level_for(snapshot: "Snapshot", requirement: Requirement, level: float | None) -> float | None:
+    name = requirement.name
+    if level is None or name.metric.needs != "scores" or snapshot._score_reader.has_interval(name):
+        return level
+    warn(f"{name} has no interval here, so '{requirement}' is judged on these rows alone.")
+    return None
 
 
 def _on_each_group(

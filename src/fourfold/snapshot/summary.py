@@ -216,6 +216,10 @@ def logger_key(name: MetricName) -> str:
     return bare.rstrip("_") + average + ("" if name.label is None else f"/{_step(name.label)}")
 
 
+def group_path(key: Mapping[str, Any]) -> str:
+    return "/".join(_step(step) for pair in key.items() for step in pair)
+
+
 def _step(text: object) -> str:
     """One step of a key's path. Some loggers make a file of each key, so it is never `..`."""
     step = _UNLOGGABLE.sub("_", str(text))
@@ -242,24 +246,27 @@ def to_flat_dict(
     names = chosen or usual_names(snapshot)
     values = [(logger_key(name), snapshot.metric(name)) for name in names]
     if groups:
-        keys = (slices.named_key(snapshot._resolved, key).items() for key in snapshot.groups)
-        paths = ["/".join(_step(step) for pair in key for step in pair) for key in keys]
+        paths = [group_path(slices.named_key(snapshot._resolved, key)) for key in snapshot.groups]
         for name, each in slices.values(snapshot, names).items():
             stem = logger_key(name)
             values += zip([f"{path}/{stem}" for path in paths], each.tolist(), strict=True)
     return flattened(values, prefix)
 
 
+def arrow_column(values: Sequence[Any]) -> Any:
+    """Labels or keys in their own type or, where Arrow has none that holds them all, as text."""
+    import pyarrow as pa
+
+    for kind in (None, pa.uint64()):
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            return pa.array(values, kind if values else pa.int64())
+    return pa.array([None if value is None else str(value) for value in values])
+
+
 def to_arrow(tallies: Tallies) -> Any:
     import pyarrow as pa
 
-    def column(values: Sequence[Any]) -> Any:
-        for kind in (None, pa.uint64()):
-            with suppress(pa.ArrowException, OverflowError, TypeError):
-                return pa.array(values, kind if values else pa.int64())
-        return pa.array([None if value is None else str(value) for value in values])
-
-    cells, labels = tallies.cells, column(tallies.labels)
+    cells, labels = tallies.cells, arrow_column(tallies.labels)
     counts = {"truth": labels.take(cells.truth), "pred": labels.take(cells.pred)}
     counts["count"] = pa.array(cells.rows)
     if cells.weights is not None:
@@ -269,5 +276,5 @@ def to_arrow(tallies: Tallies) -> Any:
         name = name or "group"
         while name in counts or name in keys:
             name = f"by_{name}"
-        keys[name] = column([key[at] for key in tallies.groups]).take(cells.group)
+        keys[name] = arrow_column([key[at] for key in tallies.groups]).take(cells.group)
     return pa.table(keys | counts)

@@ -79,16 +79,16 @@ def intervals(
     found: dict[MetricName, tuple[Any, Any]] = {}
     resampled = {}
     for name in names:
-        if np.isnan(value := evaluate(name, table)) or not table.total:
+        if np.isnan(value := float(evaluate(name, table))) or not table.total:
             found[name] = (np.nan, np.nan)
         elif (ends := closed_form(name, table, level)) is not None:
             found[name] = ends
         elif name.metric.per_class and name.average is None:
-            found[name] = _ends(name, _class_draws(name, table, seed), float(value), level)
+            found[name] = _ends(name, _class_draws(name, table, seed), value, level)
         elif name.arguments.get("costs") and len(table.classes.labels) == 1:
             found[name] = (value, value)
         else:
-            resampled[name] = float(value)
+            resampled[name] = value
     if resampled:
         random = np.random.default_rng(seed)
         draws = _draws(list(resampled), with_prior(table), REPLICATES, random)
