@@ -87,6 +87,18 @@ def test_precisions_mix():
     assert counter.snapshot() == counted(np.tile(truth, 3), np.tile(scores.astype("f8"), 3), "probability")
 
 
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_rows_without_weights_weigh_one(pace, order):
+    _, truth, scores = scored_rows("balanced", 2000)
+    weights = np.r_[np.ones(1000), np.random.default_rng(0).random(1000)]
+    counter = ff.ConfusionCounter(score_type="probability", limits=SMALL)
+    for half in order:
+        own = slice(1000 * half, 1000 * half + 1000)
+        counter.update(truth[own], scores=scores[own], weights=weights[own] if half else None)
+        counter.snapshot()
+    assert counter.snapshot() == counted(truth, scores, "probability", weights=weights, limits=SMALL)
+
+
 def test_weights_do_not_drift():
     rows = 3_000_000
     s = counted(np.ones(rows, bool), np.full(rows, 0.3), "probability", weights=np.full(rows, 0.1))

@@ -128,6 +128,14 @@ def test_the_single_pass_for_long_runs_changes_nothing(name, budget, weighted, m
     assert not np.signbit(quick.bins[:, :2][quick.bins[:, :2] == 0]).any()
 
 
+def test_a_sample_that_misleads_changes_nothing():
+    """Every 17th row is what the sample sees of 70,000."""
+    rng, shape = np.random.default_rng(0), SketchShape(2, False, 2048)
+    scores, sides = rng.standard_normal(70_000), rng.integers(0, 2, 70_000)
+    scores[::17] = 1000 + rng.random(len(scores[::17]))
+    assert_is(sketch(scores, sides, None, shape), naive_bins(scores, sides, None, 2, False, 2048))
+
+
 def test_rows_without_weights_weigh_one_beside_weighted_rows():
     shape = SketchShape(2, True, 8)
     parts = [sketch([0.1, 0.2], [0, 1], weights, shape) for weights in (None, [0.5, 3.0])]

@@ -26,10 +26,10 @@ from fourfold.limits import Limits
 from fourfold.tallies.cells import Ints
 from fourfold.tallies.scores import (
     CALIBRATION_CELLS,
-    FEW_CLASSES,
     GROUP_CALIBRATION_CELLS,
     ScoreTally,
     Summaries,
+    dimensions,
     group_budget,
     whole_budget,
 )
@@ -38,7 +38,7 @@ from fourfold.tallies.sketch import merge_sketches, table_width
 from fourfold.tallies.sums import Floats
 
 _BLOCK_SCORES = 65_536
-_BACKLOG_BYTES = 2_000_000
+_BACKLOG_BYTES = 3_500_000
 _BYTES_PER_ENTRY = 600
 
 
@@ -85,18 +85,12 @@ class ScoreRecorder:
         grouped: bool,
         threads: int | None = None,
     ) -> None:
-        classes = len(layout.classes)
         self._score_type = settings.score_type or "raw"
-        self._limits, self._single, self._grouped = limits, layout.single, grouped
-        self._threads = threads
-        self._columns = 1 if layout.single else classes
-        self._ranks = 0 if layout.single else min(settings.top_k or 1, classes)
-        self._few = classes <= FEW_CLASSES
-        self._shape = SketchShape(
-            classes if self._few else 2,
-            self._score_type == "probability",
-            whole_budget(limits, self._columns),
-        )
+        self._limits, self._threads = limits, threads
+        self._single, self._grouped = layout.single, grouped
+        self._columns, sides, self._ranks = dimensions(settings, layout)
+        budget = whole_budget(limits, self._columns)
+        self._shape = SketchShape(sides, self._score_type == "probability", budget)
         full = self._columns * self._shape.budget * table_width(self._shape.sides, False) * 8
         self._least_limit = max(_BACKLOG_BYTES, full // 2)
 
@@ -246,7 +240,7 @@ class ScoreRecorder:
         return sums, group_sums
 
     def _sides(self, truth: NDArray[np.integer]) -> NDArray[np.uint8]:
-        if self._few:
+        if self._shape.sides == self._columns:
             return truth.astype(np.uint8)[None]
         sides = np.zeros((self._columns, len(truth)), np.uint8)
         sides[truth, np.arange(len(truth))] = 1

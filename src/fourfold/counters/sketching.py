@@ -220,10 +220,12 @@ class _Builder:
         narrow = not len(run.weights) and len(scores) <= _FLOAT32_COUNTS
         size = (FIRST_WINDOW_CELL + windows[1] + windows[3], self.table.shape[1])
         table, bins = np.empty(size, scores.dtype if narrow else np.float64), np.empty(size)
-        spilled = np.empty(len(scores), np.intp)
+        spilled = np.empty(len(scores) // 4, np.uint32)
         spills = bin_in_windows(
             scores, run.sides[0], run.weights, shape.folded, shift, windows, table, spilled
         )
+        if spills < 0:
+            return False
         count, finer, single = occupied_cells(table, shape.folded, shift, bins)
         if finer > shape.budget:
             floor = max(floor, shift)

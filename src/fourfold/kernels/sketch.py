@@ -250,7 +250,9 @@ def bin_in_windows(
     out_table: Any,
     out_spilled: Any,
 ) -> int:
-    """One pass into a table that is indexed by the shifted key. Returns the rows that missed it.
+    """One pass into a table that is indexed by the shifted key.
+
+    Returns how many rows missed the table, or -1 once `out_spilled` has no room to list them.
 
     `windows` is the first shifted key and the number of cells, for the negative keys and then
     for the others. Scores of exactly 0 and 1 are common and far from the rest, so each has a cell.
@@ -286,6 +288,8 @@ def bin_in_windows(
             for at in range(len(block)):
                 pair = np.uint64(first_pair + 2 * block_sides[at])
                 _add_pair(out_table, cells[at], pair, weights[begin + at], 0.0)
+        if spilled + missed > len(out_spilled):
+            return -1
         if missed:
             for at in range(len(block)):
                 if cells[at] == SPILL_CELL:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fourfold.limits import Limits
 from fourfold.tallies.cells import Ints
+from fourfold.tallies.settings import ScoreLayout, Settings
 from fourfold.tallies.sketch import FEWEST_BINS, Placed, Sketches, merge_sketches
 from fourfold.tallies.sums import Floats, sum_runs
 
@@ -22,6 +23,14 @@ FEW_CLASSES = 10
 """Up to this many classes, bins tell the true classes apart, as one-against-one AUC needs."""
 
 SketchMerge = Callable[[Placed, int, int], Sketches]
+
+
+def dimensions(settings: Settings, layout: ScoreLayout) -> tuple[int, int, int]:
+    """The score columns, the sides of a bin, and the ranks that are counted."""
+    classes = len(layout.classes)
+    if layout.single:
+        return 1, 2, 0
+    return classes, classes if classes <= FEW_CLASSES else 2, min(settings.top_k or 1, classes)
 
 
 def whole_budget(limits: Limits, columns: int) -> int:
@@ -185,6 +194,22 @@ class ScoreTally:
         budget = group_budget(limits, columns)
         return ScoreTally(whole, Summaries.merged(grouped, group_count, budget, merge))
 
+    def require_fit(self, settings: Settings, layout: ScoreLayout | None, groups: int) -> None:
+        """Raise a ValueError unless a counter with these could have made this tally."""
+        if layout is None or settings.score_type is None:
+            raise ValueError("it has scores, but does not say what they stand for")
+        columns, sides, ranks = dimensions(settings, layout)
+        if (0 if self.groups is None else len(self.groups)) != groups or len(self.whole) != 1:
+            raise ValueError("its scores do not fit its groups")
+        for part in (self.whole, self.groups):
+            if part is not None and (
+                (len(part.sketches), part.sketches.sides) != (len(part) * columns, sides)
+                or part.sketches.folded != (settings.score_type == "probability")
+                or part.sums.shape[1] != RANKS + ranks
+                or (part.calibration.size == 0) != (settings.score_type == "raw")
+            ):
+                raise ValueError("its scores do not fit its settings")
+
     def of_group(self, code: int) -> "ScoreTally":
         return self if self.groups is None else ScoreTally(self.groups.only(code))
 
@@ -201,13 +226,5 @@ class ScoreTally:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "ScoreTally":
         """Arrays may be lists. A fault is a Key-, Type- or ValueError."""
-        whole = Summaries.from_state(state["whole"])
-        if state["groups"] is None:
-            return cls(whole)
-        groups = Summaries.from_state(state["groups"])
-        if (
-            len(groups.sketches) != len(groups) * len(whole.sketches)
-            or groups.sketches.sides != whole.sketches.sides
-        ):
-            raise ValueError("the score sketches of its groups differ from those of the whole")
-        return cls(whole, groups)
+        groups = None if state["groups"] is None else Summaries.from_state(state["groups"])
+        return cls(Summaries.from_state(state["whole"]), groups)
