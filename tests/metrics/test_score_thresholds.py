@@ -63,6 +63,12 @@ def test_a_straddled_bin_is_reported_with_the_rows_in_doubt():
     assert (found.matrix.sum(axis=1) == expected.sum(axis=1)).all()
 
 
+def test_the_threshold_that_was_counted_with_needs_no_sketch(rows):
+    s = counted(*rows, "probability", threshold=0.3, limits=ff.Limits(sketch_bins=2))
+    with warnings.catch_warnings(action="error"):
+        assert s.at_threshold(0.3) == s
+
+
 def test_coarse_groups_add_up_to_the_exact_whole():
     _, truth, scores = scored_rows("balanced", 5000)
     by = np.arange(5000) % 7

@@ -142,6 +142,8 @@ class ScoreMethods:
         tallies = typed(self._tallies) if self._tallies.spelled else self._tallies
         position = self._thresholded_class("at_threshold", label)
         threshold = _checked_threshold(threshold, tallies.settings)
+        if threshold == tallies.settings.threshold and self._score_reader.source.single:
+            return self
         tallies = replace(tallies, settings=replace(tallies.settings, threshold=threshold))
         scores, layout, source = self._resolved.scores, tallies.layout, self._score_reader.source
         if scores is None or layout is None:
