@@ -23,13 +23,13 @@ def test_resampling_agrees_with_a_bootstrap_of_rows():
     samples = (np.bincount(random.choice(cells, 3_000), minlength=16) for _ in range(1_500))
     draws = [true_values(sample.reshape(4, 4) / 3_000) for sample in samples]
     for name, ends in zip(NAMES, np.quantile(draws, [0.025, 0.975], axis=0).T, strict=True):
-        assert s.interval(name) == pytest.approx(ends, abs=0.12 * (ends[1] - ends[0])), name
+        assert s.interval(name) == pytest.approx(ends, abs=0.06 * (ends[1] - ends[0])), name
 
 
 def test_resampling_works_at_any_count():
     matrix = np.array([[40, 5, 1], [7, 30, 4], [0, 6, 20]]) * 10**15
     theirs = cohens_kappa(matrix.astype(float))
-    ends = pytest.approx((theirs.kappa_low, theirs.kappa_upp), abs=0.3 * theirs.std_kappa, rel=0)
+    ends = pytest.approx((theirs.kappa_low, theirs.kappa_upp), abs=0.2 * theirs.std_kappa, rel=0)
     assert ff.Snapshot.from_matrix(matrix).interval("kappa") == ends
 
 

@@ -33,11 +33,11 @@ def as_csv(summary: Mapping[str, Any]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    writer.writerows([spreadsheet_cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue().removesuffix("\n")
 
 
-def _cell(value: Any) -> Any:
+def spreadsheet_cell(value: Any) -> Any:
     """Text that a spreadsheet will not run. Some split cells at semicolons, whatever the quotes."""
     if not isinstance(value, str):
         return value

@@ -1,7 +1,8 @@
 """Sampling intervals from counts alone. Rows are taken as independent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
@@ -16,7 +17,6 @@ from fourfold.metrics.record import is_number
 from fourfold.tallies.cells import Cells, pack
 
 REPLICATES = 2_000
-_FEWEST_REPLICATES = 100
 # A table with more cells gets fewer replicates, in proportion.
 _FULLY_DRAWN_CELLS = 5_000
 _DRAWS_AT_ONCE = 500_000
@@ -91,8 +91,8 @@ def intervals(
             resampled[name] = value
     if resampled:
         random = np.random.default_rng(seed)
-        draws = _draws(list(resampled), with_prior(table), REPLICATES, random)
-        plain = _draws(list(resampled), table, REPLICATES // 5, random)
+        draws = _draws(list(resampled), with_prior(table), REPLICATES, partial(_dirichlet, random))
+        plain = _draws(list(resampled), table, REPLICATES // 10, partial(_mirrored, random))
         for (name, value), ours, theirs in zip(resampled.items(), draws, plain, strict=True):
             found[name] = _ends(name, ours, value, level, _drift(theirs, value))
     return [(float(found[name][0]), float(found[name][1])) for name in names]
@@ -130,17 +130,31 @@ def _with_a_second_class(table: Table, only: int) -> tuple[Classes, Array]:
     return replace(classes, labels=(*classes.labels, unseen)), np.array([0, 1])
 
 
-def _draws(names: list[MetricName], table: Table, most: int, random: np.random.Generator) -> Array:
-    """Each metric on tables whose cells are Dirichlet draws round the given ones."""
+def _draws(
+    names: list[MetricName], table: Table, most: int, draw: Callable[[Array, int], Array]
+) -> Array:
+    """Each metric on tables whose amounts are drawn round the given ones, a batch at a time."""
     cells = len(table.amounts)
-    count = max(int(most * min(_FULLY_DRAWN_CELLS / cells, 1)), _FEWEST_REPLICATES)
+    count = max(int(most * min(_FULLY_DRAWN_CELLS / cells, 1)), most // 20)
     step = max(_DRAWS_AT_ONCE // cells, 1)
     batches = []
     for done in range(0, count, step):
-        amounts = random.standard_gamma(table.amounts, (min(step, count - done), cells))
-        replicates = table.with_amounts(amounts)
+        replicates = table.with_amounts(draw(table.amounts, min(step, count - done)))
         batches.append([evaluate(name, replicates) for name in names])
     return np.concatenate(batches, axis=-1)
+
+
+def _dirichlet(random: np.random.Generator, amounts: Array, count: int) -> Array:
+    """No resampled metric needs its table scaled to a fixed total, so gamma draws will do."""
+    return random.standard_gamma(amounts, (count, len(amounts)))
+
+
+def _mirrored(random: np.random.Generator, amounts: Array, count: int) -> Array:
+    """Nearly gamma draws (cubed normals) in opposite pairs, whose luck cancels in a median."""
+    variance = 1 / 9 / amounts
+    noise = random.standard_normal((count, len(amounts))) * np.sqrt(variance)
+    roots = np.maximum(1 - variance + np.concatenate([noise, -noise]), 0)
+    return np.asarray(amounts * roots * roots * roots)
 
 
 def _drift(draws: Array, value: float) -> float:
