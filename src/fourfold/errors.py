@@ -32,8 +32,8 @@ class RowError(FourfoldError):
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside this package."""
     frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "fourfold":
+    level, inside = 1, ("fourfold", "contextlib")
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in inside:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FourfoldWarning, stacklevel=level)
 

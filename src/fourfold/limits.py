@@ -24,7 +24,7 @@ class Limits:
     """Cells of a dense matrix that `.matrix` will allocate."""
     sketch_bins: int = 65_536
     """Bins of one score sketch. Score metrics are exact while the distinct scores fit."""
-    sketch_total_bins: int = 4_194_304
+    sketch_total_bins: int = 2_097_152
     """Bins that the sketches of all classes share."""
     group_sketch_bins: int = 4_096
     """Bins that the sketches of one group share."""

@@ -238,3 +238,26 @@ def test_a_million_labels():
     assert (snapshot.accuracy(), len(snapshot.to_arrow())) == (0.750001, 1_000_000)
     with pytest.raises(ff.FourfoldError, match="to_arrow"):
         _ = snapshot.matrix
+
+
+@pytest.mark.parametrize("classes", [1, 3])
+@pytest.mark.parametrize("ignore", [None, -100])
+def test_small_batches_of_scores_equal_one_batch(classes, ignore):
+    random = np.random.default_rng(0)
+    scores = random.dirichlet(np.ones(max(classes, 2)), 640)[:, :classes].squeeze()
+    truth = random.choice([*range(max(classes, 2)), ignore or 0], 640)
+    small, whole = (ff.ConfusionCounter(score_type="probability", ignore=ignore) for _ in range(2))
+    for at in range(0, 640, 32):
+        small.update(truth[at : at + 32], scores=scores[at : at + 32])
+    for label, score in [
+        (7, scores[0]),
+        (-1, scores[0]),
+        (0, scores[0] + 2),
+        (0, scores[0] * np.nan),
+    ]:
+        with pytest.raises(ff.FourfoldError):
+            small.update(np.array([label]), scores=np.array([score]))
+    with pytest.raises(ff.FourfoldError, match="every batch needs scores"):
+        small.update(truth, truth)
+    whole.update(truth, scores=scores)
+    assert small.snapshot() == whole.snapshot()

@@ -59,7 +59,9 @@ class Batch:
         width = 1 if self.scores is None else max(self.scores.classes, 1)
         if self.rows * width < 2 * _LEAST_FOR_A_THREAD:
             return list(pairwise(sorted(edges)))
-        if self.scores is not None:
+        if self.scores is not None and width == 1:
+            most = 4 * _SCRATCH_ROWS
+        elif self.scores is not None:
             most = min(_SCRATCH_ROWS, max(_SCRATCH_SCORES * (1 if self._scored else 4) // width, 1))
         elif self.weights is None and len(labels) < 4 and all(c.is_plain for c in labels):
             most = _PLAIN_ROWS

@@ -110,10 +110,10 @@ class ConfusionCounter(EngineCounter):
                     path = engine.short_path or engine.open_short_path()
                     if labels.dtype in path.dtypes:
                         if pred is None:
-                            if other.size <= 4 * MOST_ROWS and path.count_scores(labels, other):
+                            if path.count_scores(labels, other):
                                 return
                         elif (
-                            other.dtype in path.dtypes
+                            other.dtype in path.pred_dtypes
                             and other.ndim == 1
                             and len(labels) <= MOST_ROWS
                             and path.count(labels, other, path.lookup, path.table)

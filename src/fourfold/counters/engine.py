@@ -156,16 +156,17 @@ class Engine:
 
     def open_short_path(self) -> ShortPath:
         """Hold the lock, for this and for as long as the path is in use."""
-        table, layout, settings = self.table, self.layout, self.settings
-        self.short_path = CLOSED
-        plain = not self.by and table.weights is None and settings.score_type is None
+        table, self.short_path = self.table, CLOSED
         # The path keeps no total of rows, so it closes well before one could overflow.
-        if plain and table.dense is not None and 0 < self.rows < 2**62:
-            classes = len(layout.classes) if layout and settings.class_axis in (-1, 1) else 0
-            if layout and layout.classes != tuple(range(classes)):
-                classes = 0
+        usable = not self.by and table.weights is None and 0 < self.rows < 2**62
+        if usable and table.dense is not None:
             self.short_path = open_path(
-                self.labels, settings.ignore, table.dense[0], self.booleans, classes
+                self.labels,
+                table.dense[0],
+                self.booleans,
+                self.settings,
+                self.layout,
+                self._recorder,
             )
         return self.short_path
 
@@ -179,7 +180,9 @@ class Engine:
             from fourfold.counters.scoring import ScoreRecorder
 
             assert self.layout is not None
-            self._recorder = ScoreRecorder(self.settings, self.limits, self.layout, bool(self.by))
+            self._recorder = ScoreRecorder(
+                self.settings, self.limits, self.layout, bool(self.by), self.threads
+            )
         return self._recorder
 
     def freeze(self) -> Tallies:
@@ -194,7 +197,7 @@ class Engine:
                 by=self.by,
                 groups=groups,
                 layout=self.layout,
-                scores=self._recorder and self._recorder.freeze(places, len(groups)),
+                scores=self._recorder.freeze(places, len(groups)) if self._recorder else None,
                 predicted=self.predicted,
                 spelled=self.spelling is not None,
                 limits=self.limits,

@@ -13,6 +13,7 @@ import numpy as np
 
 from fourfold.counters.engine import Engine
 from fourfold.errors import FourfoldError, RowError
+from fourfold.inputs.arrays import is_sequence
 from fourfold.inputs.labels import NotALabel, as_key, as_label
 
 Ticks = dict[Any, dict[Any, Callable[[], int]]]
@@ -131,9 +132,7 @@ class Events:
             scores = {name: [value] for name, value in score.items()}
         elif score is not None:
             scores = [score]
-            if (
-                isinstance(score, list | tuple) or getattr(score, "ndim", 0)
-            ) and self._engine.settings.class_axis == 0:
+            if is_sequence(score) and self._engine.settings.class_axis == 0:
                 scores = [[value] for value in score]
         try:
             self._engine.update(

@@ -28,7 +28,7 @@ from fourfold.tallies.settings import ScoreLayout
 
 TRUTH, PRED, GROUP = range(3)
 _MOST_FAULTS = 1000
-_HEAVIEST = 1e290
+HEAVIEST = 1e290
 # Room for values that occur only in skipped rows, or that are spellings of one another.
 _SPARE_VALUES = 1024
 
@@ -80,10 +80,10 @@ class Piece:
             weights = as_floats(column.piece(self._start, self._stop), "weights")
         except RowError as error:
             raise column.fault((first + _flat(error)) * column.repeat, error.problem) from None
-        if not 0 <= float(weights.min()) <= float(weights.max()) <= _HEAVIEST:
-            row = int(np.argmin((weights >= 0) & (weights <= np.float64(_HEAVIEST))))
+        if not 0 <= float(weights.min()) <= float(weights.max()) <= HEAVIEST:
+            row = int(np.argmin((weights >= 0) & (weights <= np.float64(HEAVIEST))))
             problem = f"is {weights[row]}. A weight must be a finite number, 0 or more."
-            if _HEAVIEST < float(weights[row]) < np.inf:
+            if HEAVIEST < float(weights[row]) < np.inf:
                 problem = f"is {weights[row]}, which would overflow a sum. Scale the weights down."
             raise column.fault((first + row) * column.repeat, problem)
         return column.spread(weights, self._start, self._stop)  # type: ignore[no-any-return]
@@ -118,7 +118,7 @@ class Piece:
         pred = pred or replace(truth)
         if not np.isnan(block.min()):
             return pred
-        present = ~np.isnan(rows_of(block, first, rows)).any(axis=1)
+        present: Any = ~np.isnan(rows_of(block, first, rows)).any(axis=1)
         return with_nulls(pred, Bits.of(present), MissingScore)
 
     def _skip(self, reason: str, rows: int) -> None:
@@ -262,7 +262,7 @@ class Piece:
             class_of.get(x, class_of.get(y, 0)) for x, y in zip(self.labels, names, strict=True)
         ]
         narrow = np.int8 if len(class_of) < 128 else np.int32
-        classes = np.array([*places, -1], narrow)[self.maps[TRUTH]]
+        classes: Array = np.array([*places, -1], narrow)[self.maps[TRUTH]]
         truth = self._axes[TRUTH].from_zero()
         present = np.flatnonzero(classes >= 0)
         if self.skipped:

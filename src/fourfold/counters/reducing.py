@@ -75,7 +75,7 @@ def _two_classes(axes: list[Coded], rows: int) -> Entries | int | None:
 
 
 def _by_table(axes: list[Coded], weights: Array | None, rows: int) -> Entries | int:
-    truth, pred, group = (*axes, None)[:3]
+    truth, pred, group = axes[0], axes[1], axes[2] if len(axes) > 2 else None
     bits = sum(axis.bits for axis in axes)
     size = 1 << bits
     plain = weights is None and group is None and truth.low == pred.low
@@ -88,7 +88,7 @@ def _by_table(axes: list[Coded], weights: Array | None, rows: int) -> Entries | 
     done = count_cells(
         truth.codes,
         pred.codes,
-        group and group.codes,
+        group.codes if group else None,
         weights,
         (truth.wrapped_low, pred.wrapped_low, group.wrapped_low if group else 0),
         (truth.bits, pred.bits, group.bits if group else 0),

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fourfold.errors import FourfoldError
 from fourfold.inputs.arrays import Array
+from fourfold.tallies.settings import ScoreLayout, Settings
+
+if TYPE_CHECKING:
+    from fourfold.counters.scoring import ScoreRecorder
 
 MOST_ROWS = 1 << 16
 _WIDEST_RANGE = 1 << 17
@@ -22,11 +27,17 @@ class ShortPath:
     """Valid until the engine next changes, and used under its lock."""
 
     dtypes: frozenset[np.dtype[Any]] = frozenset()
+    pred_dtypes: frozenset[np.dtype[Any]] = frozenset()
     lookup: Array = None  # type: ignore[assignment]
     table: Array = None  # type: ignore[assignment]
     count: Callable[[Array, Array, Array, Array], bool] = None  # type: ignore[assignment]
-    classes: int = 0
-    """The number of score columns, where they stand for 0, 1, 2 and so on, along the last axis."""
+    row_shape: tuple[int, ...] | None = None
+    """The shape of a row's scores, where they stand for the labels 0, 1, 2 and so on."""
+    decide: Callable[[Array, Any, Array], bool] = None  # type: ignore[assignment]
+    decider: float = 0
+    """The threshold or the number of classes, whichever `decide` takes."""
+    settings: Settings = Settings()  # noqa: RUF009 (frozen)
+    recorder: "ScoreRecorder | None" = None
 
     def take_ignored(self) -> int:
         if not self.dtypes:
@@ -35,32 +46,65 @@ class ShortPath:
         return ignored
 
     def count_scores(self, truth: Array, scores: Array) -> bool:
-        if scores.shape != (len(truth), self.classes) or scores.dtype not in _FLOATS:
+        rows = len(truth)
+        if scores.shape[1:] != self.row_shape or scores.shape[:1] != (rows,):
             return False
-        from fourfold.kernels.deciding import argmax_rows
-
-        pred = np.empty(len(truth), np.uint32)
-        any_nan = argmax_rows(scores.ravel(), self.classes, pred)
-        return not any_nan and self.count(truth, pred, self.lookup, self.table)
+        if scores.dtype not in _FLOATS or not 0 < scores.size <= 4 * MOST_ROWS:
+            return False
+        pred = np.empty(rows, np.uint32)
+        if self.decide(scores.ravel(), self.decider, pred):
+            return False
+        if self.recorder is None:
+            return self.count(truth, pred, self.lookup, self.table)
+        classes = truth.astype(np.int64)
+        if self.settings.ignore is not None:
+            classes[classes == self.settings.ignore] = -1
+        # A label that is no class is refused by the count, so any class may stand in for it.
+        np.maximum(np.minimum(classes, scores.size // rows - 1 or 1), -1, out=classes)
+        try:
+            staged = self.recorder.stage(classes, np.ascontiguousarray(scores), None, None, 0)
+        except FourfoldError:
+            return False
+        if counted := self.count(truth, pred, self.lookup, self.table):
+            self.recorder.commit(staged, None)
+        return counted
 
 
 CLOSED = ShortPath()
 
 
 def open_path(
-    labels: dict[Any, int], ignore: Any, table: Array, booleans: bool, classes: int
+    labels: dict[Any, int],
+    table: Array,
+    booleans: bool,
+    settings: Settings,
+    layout: ScoreLayout | None,
+    recorder: "ScoreRecorder | None",
 ) -> ShortPath:
+    ignore: Any = settings.ignore
     if not all(isinstance(label, int) for label in labels):
         return CLOSED
     low, high = min(labels), max(labels)
     if high - low >= _WIDEST_RANGE or max(-low, high, abs(ignore or 0)) > 2**62:
         return CLOSED
     from fourfold.kernels.counting import LOOKUP_HEADER, count_known
+    from fourfold.kernels.deciding import apply_threshold, argmax_rows
 
     lookup = np.full(LOOKUP_HEADER + high - low + 2, -1, np.int64)
     lookup[:LOOKUP_HEADER] = low, _NO_IGNORE if ignore is None else ignore, 0
     lookup[np.array(list(labels), np.int64) + (LOOKUP_HEADER - low)] = list(labels.values())
-    return ShortPath(_BOOLEANS if booleans else _INTEGERS, lookup, table, count_known, classes)
+    dtypes = _BOOLEANS if booleans else _INTEGERS
+    path = ShortPath(
+        dtypes, dtypes if recorder is None else frozenset(), lookup, table, count_known
+    )
+    path.settings, path.recorder = settings, recorder
+    if layout is not None and layout.classes == tuple(range(len(layout.classes))):
+        if layout.single and settings.cutoff is not None:
+            path.row_shape, path.decide, path.decider = (), apply_threshold, settings.cutoff
+        elif not layout.single and settings.class_axis in (-1, 1):
+            classes = len(layout.classes)
+            path.row_shape, path.decide, path.decider = (classes,), argmax_rows, classes
+    return path
 
 
 def tensor_view(value: Any) -> Any:

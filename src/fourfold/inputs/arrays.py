@@ -15,6 +15,10 @@ def library_of(value: Any) -> set[str]:
     return {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
 
 
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
 def is_arrow(value: Any) -> bool:
     return type(value).__module__.startswith("pyarrow")
 
@@ -47,7 +51,7 @@ def as_array(value: Any, name: str) -> Any:
         return _from_sequence(value)
     if (columns := named_columns(value)) is not None:
         if len(columns) == 1:
-            return as_array(*columns.values(), name)
+            return as_array(next(iter(columns.values())), name)
         if isinstance(value, Mapping):
             raise FourfoldError(f"{name} is a mapping of {len(columns)} columns. Pass one column.")
         return np.asarray(value)
@@ -82,7 +86,7 @@ def as_array(value: Any, name: str) -> Any:
 def _from_sequence(values: Any) -> Array:
     """As objects, since NumPy would turn [1, "1"] into text and a huge integer into a float."""
     first = values[0] if values else None
-    if isinstance(first, list | tuple) or getattr(first, "ndim", 0):
+    if is_sequence(first):
         rows = [row.tolist() if hasattr(row, "tolist") else row for row in values]
         return np.array(rows, dtype=object)
     return np.fromiter(values, object, len(values))

@@ -41,7 +41,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, numbers.Real | Decimal) and not isinstance(value, int):
         if value != value:
             return None
-        return int(value) if math.isfinite(value) and value == math.floor(value) else float(value)
+        whole = math.isfinite(value) and value == math.floor(value)
+        return math.floor(value) if whole else float(value)
     return value
 
 

@@ -25,10 +25,10 @@ def as_floats(piece: Any, name: str) -> Array:
         return np.require(piece, np.float32 if narrow else np.float64, ["C", "A"])
     if kind == "V" and piece.dtype.name != "bfloat16":
         raise FourfoldError(f"{name} has the type {piece.dtype}. It must hold numbers.")
-    values = piece.reshape(-1).tolist()
-    if not set(map(type, values)) <= {float, int, bool}:
-        values = [_as_float(value, name, row) for row, value in enumerate(values)]
-    return np.array(values, np.float64).reshape(piece.shape)
+    items = piece.reshape(-1).tolist()
+    if not set(map(type, items)) <= {float, int, bool}:
+        items = [_as_float(item, name, row) for row, item in enumerate(items)]
+    return np.array(items, np.float64).reshape(piece.shape)
 
 
 def _as_float(value: Any, name: str, row: int) -> float:

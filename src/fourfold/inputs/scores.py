@@ -118,7 +118,7 @@ def _lists(piece: Any) -> Any:
 def _list_length(column: Column) -> int:
     for chunk in column.chunks:
         if (lists := _lists(chunk)) is not None and lists.null_count < len(lists):
-            return max(lists.value_lengths().drop_null()[0].as_py(), 1)  # type: ignore[no-any-return]
+            return max(lists.value_lengths().drop_null()[0].as_py(), 1)
     # Lists that are all null could have any length.
     return 1 if _lists(column.chunks[0]) is None else 0
 

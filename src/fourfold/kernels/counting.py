@@ -107,7 +107,7 @@ def count_two_classes(truth: Array, pred: Array, out: Array) -> int:
     The rows of a 64-bit word are added side by side, each in its own lane.
     """
     lane_bits = 8 * item_size(truth)
-    per_word = 8 // item_size(truth)
+    per_word: int = 8 // item_size(truth)
     lane = ~np.uint64(0) >> np.uint64(64 - lane_bits)
     ones = ~np.uint64(0) // lane
     words = len(truth) // per_word

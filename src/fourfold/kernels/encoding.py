@@ -74,7 +74,7 @@ def _same_bytes(at: int, other: int, size: int) -> Any:
 @inline
 def _place(
     data: Array, width: int, offsets: Array | None, buffers: Array | None, row: int
-) -> tuple[int, int, int]:
+) -> tuple[Any, Any, Any]:
     """A string's address and size, and the end of its buffer."""
     base, end = address_of(data), address_of(data) + len(data)
     if offsets is not None:
