@@ -1,0 +1,134 @@
+"""Of one batch, the most confident rows of each cell."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fourfold.counters.layout import score_layout
+from fourfold.files.evaluate import arguments
+from fourfold.files.plan import Plan
+from fourfold.files.row_labels import only_column, row_labels
+from fourfold.files.rows import Batch
+from fourfold.files.table import Array
+from fourfold.inputs.scores import Scores, rows_of
+from fourfold.metrics.classes import Classes
+from fourfold.present.mistakes import Row
+from fourfold.snapshot.snapshot import Snapshot, resolved_of
+from fourfold.tallies.cells import Ints
+from fourfold.tallies.settings import ScoreLayout, Settings
+from fourfold.tallies.sums import Floats
+
+
+@dataclass(frozen=True)
+class Candidates:
+    truth: Ints
+    truth_labels: list[Any]
+    pred: Ints
+    pred_labels: list[Any] | None
+    """None where `pred` holds positions among the scored classes."""
+    confidence: Floats
+    score: Floats
+    columns: list[Array]
+    """The file, the row's number, and then the columns to show."""
+
+    def positions(self, snapshot: Snapshot) -> tuple[Ints, Ints]:
+        """Each row's truth and prediction among the labels of the whole, or -1."""
+        layout, classes = resolved_of(snapshot).layout, snapshot._classes
+        preds = self.pred_labels or list(layout.classes if layout else ())
+        return _places(self.truth_labels, classes)[self.truth], _places(preds, classes)[self.pred]
+
+    def rows(self, chosen: Ints) -> list[Row]:
+        files, numbers, *shown = (column.take(chosen).to_pylist() for column in self.columns)
+        scores = (self.confidence[chosen].tolist(), self.score[chosen].tolist())
+        each = zip(files, numbers, *scores, *shown, strict=True)
+        return [Row(file, number, sure, score, rest) for file, number, sure, score, *rest in each]
+
+
+def _places(labels: list[Any], classes: Classes) -> Ints:
+    found = (classes.find(x) if isinstance(x, int | str) else None for x in labels)
+    return np.array([-1 if place is None else place for place in found], np.int64)
+
+
+def candidates(plan: Plan, batch: Batch, settings: Settings, most: int, hits: bool) -> Candidates:
+    """The batch must have been counted, so that it is known to be sound."""
+    truth, truth_labels = row_labels(only_column(plan, batch, "truth"), plan.spelling)
+    pred, pred_labels = None, None
+    if plan.names("pred"):
+        pred, pred_labels = row_labels(only_column(plan, batch, "pred"), plan.spelling)
+    confidence = score = np.zeros(len(batch))
+    if plan.names("scores"):
+        scores = Scores(arguments(plan, batch)["scores"], (len(batch),), settings.class_axis)
+        counted = (truth_labels[code] for code in truth)
+        first: Any = next((x for x in counted if x not in (None, settings.ignore)), None)
+        layout = score_layout(scores, settings, plan.request.limits, plan.spelling, lambda: first)
+        assert layout is not None
+        table = rows_of(*scores.block(0, len(batch)), len(batch))
+        if pred is None or pred_labels is None:
+            pred = called = _called(table, settings)
+        else:
+            called = _places(pred_labels, Classes(layout.classes))[pred]
+        confidence, score = _sureness(table, called, layout, settings)
+    assert pred is not None
+    kept = ~np.isnan(confidence)
+    if pred_labels is not None and not hits:
+        places = {label: code for code, label in enumerate(truth_labels)}
+        kept &= np.array([places.get(label, -1) for label in pred_labels])[pred] != truth
+    chosen = _best(batch, np.flatnonzero(kept), truth << 32 | pred, confidence, most)
+    columns = [batch.columns["file"], batch.columns["row"], *plan.columns(batch, "show").values()]
+    return Candidates(
+        truth[chosen],
+        truth_labels,
+        pred[chosen],
+        pred_labels,
+        confidence[chosen],
+        score[chosen],
+        [_taken(column, chosen) for column in columns],
+    )
+
+
+def _called(table: Any, settings: Settings) -> Ints:
+    """The scored class that each row is predicted as."""
+    if table.shape[1] > 1:
+        return np.asarray(table.argmax(axis=1), np.int64)
+    return np.asarray(table[:, 0].astype(np.float64) >= settings.cutoff, np.int64)
+
+
+def _sureness(
+    table: Any, called: Ints, layout: ScoreLayout, settings: Settings
+) -> tuple[Floats, Floats]:
+    """What rows are ranked by, which is NaN for a missing score, and the score that is shown."""
+    if layout.single:
+        score = table[:, 0].astype(np.float64)
+        return np.where(called == 1, score, -score), score
+    rows = np.arange(len(table))
+    confidence = score = np.where(called < 0, -np.inf, table[rows, called].astype(np.float64))
+    if settings.score_type == "logit":
+        others = table.astype(np.float64)
+        others[rows, called] = -np.inf
+        # Log odds keep apart the rows whose probabilities all round to 1.
+        with np.errstate(all="ignore"):
+            confidence = np.nan_to_num(score - np.logaddexp.reduce(others, axis=1))
+            score = 1 / (1 + np.exp(-confidence))
+    return np.where(np.isnan(table).any(axis=1), np.nan, confidence), score
+
+
+def _best(batch: Batch, rows: Ints, cells: Ints, confidence: Floats, most: int) -> Ints:
+    """The first `most` of each cell, in the order of `Row.order`."""
+    files, names = row_labels(batch.columns["file"], None)
+    file_ranks = np.argsort(np.argsort(np.array(names[:-1], object)))
+    numbers = np.asarray(batch.columns["row"])
+    keys = (numbers[rows], file_ranks[files[rows]], -confidence[rows], cells[rows])
+    rows = rows[np.lexsort(keys)]
+    return rows[np.arange(len(rows)) - np.searchsorted(cells[rows], cells[rows]) < most]
+
+
+def _taken(column: Array, rows: Ints) -> Array:
+    """Some rows, which do not hold on to the others' text."""
+    if pa.types.is_dictionary(column.type):
+        return _taken(column.dictionary, column.indices.take(rows))
+    if pa.types.is_string_view(column.type) or pa.types.is_binary_view(column.type):
+        text = pa.types.is_string_view(column.type)
+        column = column.cast(pa.large_string() if text else pa.large_binary())
+    return column.take(rows)

@@ -1,0 +1,108 @@
+"""The rows behind cells of the matrix, in each of the command line's formats."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fourfold.present.blocks import Block, Grid, counted, label_text, opening
+from fourfold.present.data import as_json, finite, spreadsheet_cell
+from fourfold.present.text import as_markdown, as_text
+
+_WIDEST = 80
+
+
+class Row(NamedTuple):
+    file: str
+    number: int
+    confidence: float
+    score: float
+    values: Sequence[Any]
+
+    def order(self) -> tuple[float, str, int]:
+        return -self.confidence, self.file, self.number
+
+
+class CellRows(NamedTuple):
+    truth: Any
+    pred: Any
+    total: int
+    rows: Sequence[Row]
+
+
+@dataclass(frozen=True)
+class Mistakes:
+    rows: int
+    skipped: Mapping[str, int]
+    wrong: int
+    columns: Sequence[str]
+    scored: bool
+    cells: Sequence[CellRows]
+
+
+def render(found: Mistakes, format: str) -> str:
+    """The whole output, which ends in a newline and is safe to print."""
+    if format == "json":
+        return as_json(_as_dict(found)) + "\n"
+    if format == "csv":
+        return _as_csv(found)
+    return (as_text if format == "text" else as_markdown)(_blocks(found)) + "\n"
+
+
+def _plain(value: Any) -> Any:
+    """A cell of any Arrow type as JSON can hold it."""
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(part) for key, part in value.items()}
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return finite(value) if value is None or isinstance(value, int | float | str) else str(value)
+
+
+def _as_dict(found: Mistakes) -> dict[str, Any]:
+    def entry(row: Row) -> dict[str, Any]:
+        score = finite(row.score) if found.scored else None
+        columns = dict(zip(found.columns, map(_plain, row.values), strict=True))
+        return {"file": row.file, "row": row.number, "score": score, "columns": columns}
+
+    cells = [
+        {"truth": truth, "pred": pred, "count": total, "rows": [entry(row) for row in rows]}
+        for truth, pred, total, rows in found.cells
+    ]
+    counts = {"rows": found.rows, "skipped": dict(found.skipped), "mistakes": found.wrong}
+    return counts | {"cells": cells}
+
+
+def _as_csv(found: Mistakes) -> str:
+    header = ["truth", "pred", "file", "row", *["score"] * found.scored, *found.columns]
+    lines: list[list[Any]] = [[*header]]
+    lines += [
+        [truth, pred, row.file, row.number, *[row.score] * found.scored, *map(_plain, row.values)]
+        for truth, pred, _, rows in found.cells
+        for row in rows
+    ]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(spreadsheet_cell, line) for line in lines)
+    return text.getvalue()
+
+
+def _shortened(value: Any) -> str:
+    text = "" if value is None else str(_plain(value))
+    return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}..."
+
+
+def _blocks(found: Mistakes) -> Iterator[Block]:
+    yield f"{opening(found.rows, found.skipped)}. {counted(found.wrong, 'mistake')}."
+    for truth, pred, total, rows in found.cells:
+        title = f"Truth {label_text(truth)}, predicted {label_text(pred)}: {counted(total, 'row')}"
+        if len(rows) < total:
+            title += f", the {'most confident' if found.scored else 'first'} {len(rows):,}"
+        header = ["file", "row", *["score"] * found.scored, *found.columns]
+        lines = [
+            [row.file, str(row.number), *[f"{row.score:.6g}"] * found.scored]
+            + [_shortened(value) for value in row.values]
+            for row in rows
+        ]
+        yield Grid(title, header, lines, left=len(header)) if rows else title
