@@ -49,6 +49,21 @@ class Columns:
         weights = self.weights.take(rows) if len(self.weights) else NO_WEIGHTS
         return Columns(self.scores.take(rows, axis=1), self.sides.take(rows, axis=1), weights)
 
+    def by_group(self, groups: NDArray[np.int32], count: int) -> tuple["Columns", Ints]:
+        """The rows in order of group, and the edges between the groups."""
+        from fourfold.kernels.sketch import place_by_group, scatter
+
+        edges, places = np.zeros(count + 1, np.int64), np.empty(len(groups), np.uint32)
+        place_by_group(groups, edges[1:], places)
+
+        def moved(lines: NDArray[Any]) -> NDArray[Any]:
+            placed = np.empty(lines.shape, lines.dtype)
+            scatter(lines, places, placed)
+            return placed
+
+        weights = moved(self.weights[None])[0] if len(self.weights) else NO_WEIGHTS
+        return Columns(moved(self.scores), moved(self.sides), weights), edges
+
     def run(self, column: int, begin: int, end: int) -> "Columns":
         scores = self.scores[column, begin:end]
         sides = self.sides[column % len(self.sides), begin:end]
@@ -64,8 +79,6 @@ def sketch_rows(
     threads: int | None = 1,
 ) -> Sketches:
     """A sketch for each group and column: of these rows, and of those in `onto`, if given."""
-    from fourfold.kernels.sketch import order_by_group
-
     columns, length = rows.scores.shape
     if onto is None:
         onto = no_sketches(shape, group_count * columns)
@@ -73,13 +86,10 @@ def sketch_rows(
         onto = onto.with_weights()
     elif onto.weighted:
         rows = replace(rows, weights=np.ones(length))
-    sizes = np.array([length]) if groups is None else np.bincount(groups, minlength=group_count)
-    ends = np.cumsum(sizes)
+    edges = np.array([0, length])
     if groups is not None:
-        order = np.empty(length, np.intp)
-        order_by_group(groups, ends - sizes, order)
-        rows = rows.take(order)
-    spans = np.repeat(np.stack([ends - sizes, ends], axis=1), columns, axis=0)
+        rows, edges = rows.by_group(groups, group_count)
+    spans = np.repeat(np.stack([edges[:-1], edges[1:]], axis=1), columns, axis=0)
     spans = np.column_stack([np.tile(np.arange(columns), group_count), spans])
 
     # Each thread fills its own stretch of one table, and the gaps are closed afterwards.

@@ -322,12 +322,24 @@ def occupied_cells(table: Any, folded: bool, shift: int, out_bins: Any) -> tuple
 
 
 @kernel
-def order_by_group(groups: Any, out_next: Any, out_order: Any) -> None:
-    """A counting sort. `out_next` comes holding where each group's rows begin."""
+def place_by_group(groups: Any, out_ends: Any, out_places: Any) -> None:
+    """A counting sort: each row's new place, and where each group's rows end."""
+    for group in groups:
+        out_ends[np.uint64(group)] += 1
+    begin = 0
+    for group in range(len(out_ends)):
+        out_ends[group], begin = begin, begin + out_ends[group]
     for row in range(len(groups)):
         group = np.uint64(groups[row])
-        out_order[np.uint64(out_next[group])] = row
-        out_next[group] += 1
+        out_places[row] = out_ends[group]
+        out_ends[group] += 1
+
+
+@kernel
+def scatter(lines: Any, places: Any, out_lines: Any) -> None:
+    for line in range(len(lines)):
+        for row in range(lines.shape[1]):
+            out_lines[line, places[row]] = lines[line, row]
 
 
 @kernel

@@ -200,11 +200,14 @@ def _least_shifts(
 
 
 def _joined(bins: Floats, runs: NDArray[np.intp], sides: int) -> Floats:
-    joined = np.empty((len(runs), bins.shape[1]))
-    joined[:, LEAST] = bins[runs, LEAST]
-    joined[:, GREATEST] = np.maximum.reduceat(bins[:, GREATEST], runs)
-    for column in range(ROWS, ROWS + sides):
-        joined[:, column] = np.add.reduceat(bins[:, column], runs)
+    """One bin for each run of bins."""
+    joined, sizes = bins.take(runs, axis=0), np.diff(runs, append=len(bins))
+    longer = np.flatnonzero(sizes > 1)
+    members = bins.compress(np.repeat(sizes > 1, sizes), axis=0)
+    starts = np.cumsum(sizes[longer]) - sizes[longer]
+    joined[longer, GREATEST] = np.maximum.reduceat(members[:, GREATEST], starts)
+    rows = slice(ROWS, ROWS + sides)
+    joined[longer, rows] = np.add.reduceat(members[:, rows], starts, axis=0)
     for column in range(ROWS + sides, bins.shape[1], 2):
-        joined[:, column : column + 2] = sum_runs(bins[:, column : column + 2], runs)
+        joined[longer, column : column + 2] = sum_runs(members[:, column : column + 2], starts)
     return joined
