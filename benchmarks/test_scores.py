@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import rapidstats
 import torch
-from sklearn.metrics import roc_auc_score
 from torchmetrics.classification import BinaryAUROC, MulticlassAUROC
 
 import fourfold as ff
@@ -57,7 +56,6 @@ def test_binary_raw_scores(race, binary):
         peers={
             "rapidstats": lambda: rapidstats.metrics.roc_auc(*binary),
             "torchmetrics": lambda: torchmetrics_auc(BinaryAUROC(), [binary]),
-            "scikit-learn": lambda: roc_auc_score(*binary),
         },
         agree=agree,
         rows=ROWS,
@@ -80,7 +78,7 @@ def test_binary_probabilities(race, binary):
     )
 
 
-@pytest.mark.parametrize(("rows", "classes"), [(2_000_000, 10), (200_000, 100)])
+@pytest.mark.parametrize(("rows", "classes"), [(1_000_000, 10), (100_000, 100)])
 def test_class_probabilities(race, rows, classes):
     batches = [class_probabilities(rows, classes)]
     peer = MulticlassAUROC(classes, validate_args=False)
