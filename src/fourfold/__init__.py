@@ -1,7 +1,20 @@
 """Classification metrics on streams: exact, mergeable, and close to memory speed."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fourfold.counters.confusion import ConfusionCounter
+    from fourfold.counters.multilabel import MultilabelCounter
+    from fourfold.counters.paired import PairedCounter
+    from fourfold.errors import FourfoldError, FourfoldWarning
+    from fourfold.files.evaluate import evaluate
+    from fourfold.limits import Limits
+    from fourfold.live.monitor import Monitor
+    from fourfold.snapshot.loading import load
+    from fourfold.snapshot.multilabel import MultilabelSnapshot
+    from fourfold.snapshot.paired import PairedSnapshot
+    from fourfold.snapshot.snapshot import Snapshot
 
 __version__ = "0.1.0"
 
@@ -20,7 +33,20 @@ _HOMES = {
     "evaluate": "files.evaluate",
     "load": "snapshot.loading",
 }
-__all__ = list(_HOMES)
+__all__ = [
+    "ConfusionCounter",
+    "FourfoldError",
+    "FourfoldWarning",
+    "Limits",
+    "Monitor",
+    "MultilabelCounter",
+    "MultilabelSnapshot",
+    "PairedCounter",
+    "PairedSnapshot",
+    "Snapshot",
+    "evaluate",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from numpy import ndarray
 from fourfold.counters.base import EngineCounter
 from fourfold.counters.engine import Engine
 from fourfold.counters.events import Events
-from fourfold.counters.small_batches import MOST_ROWS, tensor_view
+from fourfold.counters.small_batches import MOST_ROWS, quick_view
 from fourfold.errors import FourfoldError
 from fourfold.inputs.labels import Label
 from fourfold.limits import Limits
@@ -104,7 +104,9 @@ class ConfusionCounter(EngineCounter):
             # Written out in place, since every call adds a twentieth to a small batch.
             labels, other = truth, scores if pred is None else pred
             if type(labels) is not ndarray:
-                labels, other = tensor_view(labels), tensor_view(other)
+                labels = quick_view(labels)
+            if type(other) is not ndarray:
+                other = quick_view(other)
             if type(labels) is type(other) is ndarray and labels.ndim == 1:
                 with self._lock:
                     path = engine.short_path or engine.open_short_path()

@@ -256,6 +256,6 @@ def _codes(values: Iterable[Any], known: dict[Any, int], new: dict[Any, int]) ->
 
 
 def _mapped(codes: Ints, places: Ints) -> Ints:
-    if len(codes) > len(places) and ((places == np.arange(len(places))) | (places < 0)).all():
+    if len(codes) > 4096 and ((places == np.arange(len(places))) | (places < 0)).all():
         return codes
     return places[codes]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fourfold.errors import FourfoldError
-from fourfold.inputs.arrays import Array
+from fourfold.inputs.arrays import Array, is_arrow
+from fourfold.inputs.arrow import items_in, numeric_dtype
 from fourfold.tallies.settings import ScoreLayout, Settings
 
 if TYPE_CHECKING:
@@ -107,9 +108,18 @@ def open_path(
     return path
 
 
-def tensor_view(value: Any) -> Any:
-    """A CPU tensor as an array. Anything else comes back as it is, for the long path."""
+def quick_view(value: Any) -> Any:
+    """An array, where one is cheap to have. Anything else comes back as it is."""
     try:
         return value.numpy() if not value.requires_grad else value.detach().numpy()
     except (AttributeError, TypeError, RuntimeError):
-        return value
+        pass
+    if type(value) is list:
+        if 0 < len(value) <= MOST_ROWS and set(map(type, value)) <= {int, bool}:
+            return np.array(value)
+    elif is_arrow(value):
+        if hasattr(value, "offset") and (dtype := numeric_dtype(value)) and not value.null_count:
+            return items_in(value, dtype)
+    elif isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "to_numpy"):
+        return value.to_numpy()
+    return value

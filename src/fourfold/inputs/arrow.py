@@ -1,5 +1,6 @@
 """The buffers of an Arrow array, as NumPy views."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from fourfold.inputs.arrays import Array
 _DTYPES = {"halffloat": "float16", "float": "float32", "double": "float64"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
+# Printing a type takes longer than counting a thousand rows.
+_NAMES: dict[int, str] = {}
 
 
 class Bits(NamedTuple):
@@ -37,7 +40,15 @@ def validity(array: Any) -> Bits | None:
 
 
 def numeric_dtype(array: Any) -> str | None:
-    return _DTYPES.get(str(array.type))
+    return _DTYPES.get(type_name(array))
+
+
+def type_name(array: Any) -> str:
+    """The name of the type, without its parameters."""
+    kind = array.type
+    if kind.id not in _NAMES:
+        _NAMES[kind.id] = re.split(r"[<\[(]", str(kind))[0]
+    return _NAMES[kind.id]
 
 
 def items_in(array: Any, dtype: Any, extra: int = 0) -> Array:

@@ -5,13 +5,13 @@ Nothing here judges a value. That is done later, once for each code that a count
 
 import ctypes
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fourfold.inputs.arrays import Array
-from fourfold.inputs.arrow import Bits, bits_in, items_in, numeric_dtype, validity
+from fourfold.inputs.arrow import Bits, bits_in, items_in, numeric_dtype, type_name, validity
 from fourfold.kernels.encoding import encode_bytes, mark_nulls
 
 Lookup = Callable[[Array], list[Any]]
@@ -57,10 +57,12 @@ class Coded:
     def through(self, outer: Callable[[list[Any]], list[Any]]) -> "Coded":
         """The same rows, with `outer` applied to the values."""
         inner, widen = self.lookup, self.widen
-        return replace(
-            self,
-            lookup=lambda codes: outer(inner(codes)),
-            widen=widen and (lambda row: widen(row).through(outer)),
+        return Coded(
+            self.data,
+            self.low,
+            self.bits,
+            lambda codes: outer(inner(codes)),
+            widen and (lambda row: widen(row).through(outer)),
         )
 
 
@@ -79,8 +81,9 @@ def encode(piece: Any, most: int) -> Coded:
         return _encode_arrow(piece, most)
     kind = piece.dtype.kind
     if kind in "iu":
-        native = piece.dtype.newbyteorder("=")
-        return _encode_integers(np.require(piece, native, ["C", "A"]), most)
+        if not (piece.dtype.isnative and piece.flags.c_contiguous and piece.flags.aligned):
+            piece = np.array(piece, piece.dtype.newbyteorder("="))
+        return _encode_integers(piece, most)
     if kind == "b":
         flags = _encode_integers(np.ascontiguousarray(piece).view(np.uint8), 256)
         return flags.through(lambda values: [bool(value) for value in values])
@@ -181,14 +184,14 @@ def _encode_fixed(values: Array, most: int) -> Coded:
 
 
 def _encode_arrow(array: Any, most: int) -> Coded:
-    kind = str(array.type)
+    kind = type_name(array)
     if dtype := numeric_dtype(array):
         coded = encode(items_in(array, dtype), most)
     elif kind == "bool":
         coded = listing(bits_in(array, 1), (False, True))
     elif kind.removeprefix("large_").removesuffix("_view") in ("string", "binary"):
         coded = _encode_strings(array, kind, most)
-    elif kind.startswith("dictionary"):
+    elif kind == "dictionary":
         dictionary = array.dictionary
         return encode(array.indices, most).through(lambda places: _entries(dictionary, places))
     elif kind.startswith(("date", "time", "decimal")):

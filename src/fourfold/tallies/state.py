@@ -45,7 +45,9 @@ def settings_to_state(settings: Settings) -> dict[str, Any]:
 def from_state(state: dict[str, Any]) -> Tallies:
     """The inverse, where arrays may be lists. A fault is a Key-, Type- or ValueError."""
     limits = Limits(**state["limits"])
+    settings = checked_settings(limits, **state["settings"])
     labels, layout = tuple(state["labels"]), state["layout"]
+    layout = layout and ScoreLayout(tuple(layout["classes"]), bool(layout["single"]))
     groups = tuple(tuple(key) for key in state["groups"])
     if len(set(labels)) < len(labels) or len(set(groups)) < len(groups):
         raise ValueError("a label or a group is listed twice")
@@ -54,14 +56,15 @@ def from_state(state: dict[str, Any]) -> Tallies:
         from fourfold.tallies.scores import ScoreTally
 
         scores = ScoreTally.from_state(state["scores"])
+        scores.require_fit(settings, layout, len(groups))
     return Tallies(
-        settings=checked_settings(limits, **state["settings"]),
+        settings=settings,
         labels=labels,
         cells=_cells_from_state(state["cells"], len(labels), max(len(groups), 1)),
         skipped={str(reason): int(rows) for reason, rows in state["skipped"].items()},
         by=tuple(state["by"]),
         groups=groups,
-        layout=layout and ScoreLayout(tuple(layout["classes"]), bool(layout["single"])),
+        layout=layout,
         scores=scores,
         predicted=bool(state["predicted"]),
         spelled=bool(state["spelled"]),
