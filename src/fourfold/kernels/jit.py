@@ -8,6 +8,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 from numba import njit, types
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -30,7 +31,10 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            loaded = super().load_overload(sig, target_context)
+            # Numba would first import all that its compiler can lower, SciPy too, which takes a
+            # third of a second. Code that is already compiled needs only the runtime.
+            rtsys.initialize(target_context)
+            loaded = self._load_overload(sig, target_context)
         except Exception:  # Whatever is wrong with the file, compiling again mends it.
             return None
         # Two unlocked writers can leave an index that points at the other's signature.
