@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -41,10 +42,13 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return loaded if loaded is None or loaded.signature.args == tuple(sig) else None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        try:
-            super().save_overload(sig, data)
-        except Exception:  # A full disk or a damaged index costs only the next start-up.
-            self.disable()
+        # A full disk costs only the next start-up.
+        with suppress(OSError):
+            try:
+                super().save_overload(sig, data)
+            except Exception:  # The index is damaged, so begin a new one.
+                self.flush()
+                super().save_overload(sig, data)
 
 
 def _compile(function: Callable[P, R], nogil: bool) -> Callable[P, R]:
