@@ -1,0 +1,169 @@
+"""From a source of rows with any number of labels to multilabel tallies."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+from fourfold.counters.multilabel_engine import MultilabelEngine
+from fourfold.errors import FourfoldError, RowError, listed, shown, warn
+from fourfold.files.plan import Plan
+from fourfold.files.request import Request, names_in
+from fourfold.files.rows import Batch, Progress
+from fourfold.files.source import Source
+from fourfold.files.table import Kind
+from fourfold.files.types import as_grid
+from fourfold.inputs.spelling import Spelling, parse_label
+from fourfold.snapshot.multilabel import MultilabelSnapshot
+from fourfold.tallies.multilabel import MultilabelTallies
+from fourfold.tallies.multilabel_settings import MultilabelSettings, checked_multilabel_settings
+
+_FOR_ONE_LABEL_A_ROW = ("positive", "ignore", "top_k", "class_axis", "flatten")
+
+
+def evaluate_multilabel(
+    source: Any, request: Request, progress: Progress | None = None
+) -> MultilabelSnapshot:
+    return checked_multilabel_snapshot(count_multilabel(source, request, progress))
+
+
+def count_multilabel(
+    source: Any, request: Request, progress: Progress | None = None
+) -> MultilabelTallies:
+    """The tallies of one source, as they merge with those of others."""
+    for option in _FOR_ONE_LABEL_A_ROW:
+        if getattr(request, option) != getattr(Request, option):
+            raise FourfoldError(
+                f"With multilabel=True there is no use for {option}=. Leave it out."
+            )
+    with Plan(request) as plan:
+        _want_columns(plan, *plan.open_usual(source))
+        if len(plan.names("weights")) > 1:
+            raise FourfoldError(f"weights= takes one column, not {listed(plan.names('weights'))}.")
+        # Batches come from several threads, but one of them folds the scores of all.
+        threads = request.threads if request.score_type else 1
+        engine = MultilabelEngine(_settings(plan), request.limits, threads, plan.spelling)
+        names = {role: _label_names(plan, role) for role in ("truth", "pred", "scores")}
+        rows = plan.scan(lambda batch: _count(engine, plan, batch, names), progress)
+    tallies = engine.freeze()
+    skipped = Counter(tallies.skipped) + rows.skipped
+    return replace(tallies, skipped=dict(sorted(skipped.items())))
+
+
+def checked_multilabel_snapshot(tallies: MultilabelTallies) -> MultilabelSnapshot:
+    """The snapshot of a whole source, with warnings where its labels look mistaken."""
+    snapshot = MultilabelSnapshot(tallies)
+    _warn_of_slips(snapshot, tallies)
+    return snapshot
+
+
+def _want_columns(plan: Plan, predictions: Source, truths: Source) -> None:
+    request, apart = plan.request, predictions is not truths
+
+    def want(role: str, source: Source, kind: Kind) -> None:
+        names = getattr(request, role)
+        if isinstance(names, str) and "," in names and not source.has_column(names):
+            names = [name.strip() for name in names.split(",")]
+        if names is None and role != "scores":
+            try:
+                names = plan.guess(role, source)
+            except FourfoldError:
+                if not apart or request.on:
+                    raise
+        if names is None and not source.has_one_column and not source.is_empty:
+            # A file of its own, with a column for each label.
+            others = {*names_in(request.by), *names_in(request.weights)}
+            names = [name for name in source.columns if name not in others]
+        plan.want(role, source, names, kind)
+
+    want("truth", truths, Kind.LABEL)
+    decides = request.score_type is not None or request.threshold is not None
+    implied = request.pred is None and request.scores is None and apart and decides
+    if request.pred is not None or not (implied or request.scores is not None):
+        want("pred", predictions, Kind.LABEL)
+    if request.scores is not None or (implied and not request.on):
+        want("scores", predictions, Kind.NUMBER)
+    plan.want_anywhere("weights", request.weights, Kind.NUMBER)
+    plan.want_anywhere("by", request.by, Kind.LABEL)
+
+
+def _settings(plan: Plan) -> MultilabelSettings:
+    request, threshold = plan.request, plan.request.threshold
+    indicators = len(plan.names("truth")) > 1
+    plain = replace(request, threshold=None)
+    labels = plain.settings(plan.spelling, plan.has_numeric_labels and not indicators).labels
+    if isinstance(threshold, Mapping) and plan.spelling is not None:
+        spelling = Spelling(frozenset(), plan.spelling.fold_case)
+        threshold = {parse_label(spelling.clean(x) or ""): t for x, t in threshold.items()}
+    if isinstance(threshold, Mapping):
+        threshold = {str(label): value for label, value in threshold.items()}
+    return checked_multilabel_settings(
+        request.limits,
+        labels=labels,
+        missing=request.missing,
+        score_type=request.score_type,
+        threshold=threshold,
+        lists=request.lists,
+        separator=request.separator,
+    )
+
+
+def _label_names(plan: Plan, role: str) -> list[str]:
+    """The label that each of a role's columns names: for true_cat and true_dog, cat and dog."""
+    names = plan.names(role)
+    if len(names) < 2:
+        return names
+    given = names_in(getattr(plan.request, role))
+    if len(given) == 1 and given[0].count("*") == 1:
+        before, after = given[0].split("*")
+    else:
+        before, after = _shared(names), _shared([name[::-1] for name in names])[::-1]
+    short = [name.removeprefix(before).removesuffix(after) for name in names]
+    declared = plan.request.labels if isinstance(plan.request.labels, list | tuple) else ()
+    return names if set(names) == set(declared) or not all(short) else short
+
+
+def _shared(names: list[str]) -> str:
+    """The whole words that all the names begin with."""
+    letters = takewhile(lambda each: len(set(each)) == 1, zip(*names, strict=False))
+    start = "".join(each[0] for each in letters)
+    return start[: max(map(start.rfind, "_. ")) + 1]
+
+
+def _count(engine: MultilabelEngine, plan: Plan, batch: Batch, names: dict[str, list[str]]) -> None:
+    given: dict[str, Any] = {"by": plan.columns(batch, "by") or None}
+    for role in ("truth", "pred", "scores", "weights"):
+        columns = list(plan.columns(batch, role).values())
+        if len(columns) > 1:
+            given[role] = dict(zip(names[role], columns, strict=True))
+        elif columns:
+            given[role] = as_grid(columns[0])
+    try:
+        engine.update(**given)
+    except RowError as error:
+        # The file's own name for the column, in place of its label.
+        for role, labels in names.items():
+            for label, column in zip(labels, plan.names(role), strict=True):
+                if error.argument == f"{role}[{label!r}]":
+                    raise RowError(f"{role}[{column!r}]", error.row, error.problem) from None
+        raise
+
+
+def _warn_of_slips(snapshot: MultilabelSnapshot, tallies: MultilabelTallies) -> None:
+    if not tallies.predicted or tallies.closed or not snapshot.labels:
+        return
+    true, predicted = snapshot.support(average=None) > 0, snapshot.predicted(average=None) > 0
+    if true.any() and predicted.any() and not (true & predicted).any():
+        warn(
+            "The truth and the predictions share no label, so every label is a miss. Check that "
+            "both columns name the labels in the same way, and that separator= is right."
+        )
+    first_seen: dict[str, str] = {}
+    for label in map(str, snapshot.labels if tallies.spelled else ()):
+        if first_seen.setdefault(label.casefold(), label) != label:
+            warn(
+                f"The labels {shown(first_seen[label.casefold()])} and {shown(label)} differ "
+                "only in case, and are counted apart. To join them, set fold_case=True."
+            )
+            return
