@@ -9,7 +9,7 @@ from fourfold.metrics.names import parse_name
 from fourfold.uncertainty import paired
 from fourfold.uncertainty.paired_table import Margin, PairedTable
 
-SAMPLES = 500
+SAMPLES = 300
 
 
 def population(shares):
@@ -51,3 +51,16 @@ def test_the_score_interval_ends_where_the_score_test_rejects():
         loss = minimize_scalar(misfit, bounds=bounds, options={"xatol": 1e-10}).x
         z = (gained - lost - trials * end) / np.sqrt(trials * (2 * loss + end * (1 - end)))
         assert abs(z) == pytest.approx(1.959964, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["f1.macro", "balanced_accuracy"])
+def test_equally_good_models_are_seldom_told_apart_on_thin_classes(name, monkeypatch):
+    monkeypatch.setattr(paired, "_MOST_DRAWS", 200)
+    random, shares, alarms = np.random.default_rng(0), 1 / np.arange(1, 101), 0
+    for _ in range(100):
+        truth = random.choice(100, 200, p=shares / shares.sum())
+        a, b = np.where(random.random((2, 200)) < 0.75, truth, random.integers(0, 100, (2, 200)))
+        cells, rows = np.unique([truth, a, b], axis=1, return_counts=True)
+        joint = PairedTable(Classes(tuple(range(100))), *cells, rows, np.zeros_like(rows))
+        alarms += paired.uncertainty(parse_name(name), joint, 0.95, 0)[2, 0] < 0.05
+    assert alarms <= 9

@@ -107,7 +107,7 @@ def _headline(
 
 def _tables(snapshot: "Snapshot", metrics: Grid) -> list[Section]:
     if not snapshot._resolved.predicted:
-        return [Section("Metrics", [replace(metrics, title="")])]
+        return [Section("Metrics", [metrics])]
     size, whole = len(snapshot.labels), charts.matrix(snapshot)
     matrices: list[Part] = [whole]
     if size > MOST_NAMED:
@@ -140,7 +140,7 @@ def _curves(snapshot: "Snapshot") -> Iterator[Part]:
 def _groups(snapshot: "Snapshot", chosen: list[MetricName], level: float | None) -> Iterator[Part]:
     if not snapshot.groups:
         return
-    usual = ["accuracy", "f1.macro"] if snapshot.positive is None else ["fpr", "fnr"]
+    usual = ["accuracy", "balanced_accuracy"] if snapshot.positive is None else ["fpr", "fnr"]
     names = chosen or parse_names(
         usual if snapshot._resolved.predicted else snapshot._score_names()[:1]
     )

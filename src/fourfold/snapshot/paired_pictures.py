@@ -77,7 +77,7 @@ def _chart(
 
 
 def _metric_chart(found: Mapping[MetricName, "Difference"], level: float | None) -> RangeChart:
-    return _chart("Differences", [(str(name), name, each) for name, each in found.items()], level)
+    return _chart("B minus A", [(str(name), name, each) for name, each in found.items()], level)
 
 
 def _group_chart(

@@ -40,6 +40,9 @@ def blocks(
 
 
 def signed(value: float, digits: int = 4) -> str:
+    """Near 0 the sign is what matters, so a small value gets the digits that show it."""
+    while digits < 8 and value != 0 and round(value, digits) == 0:
+        digits += 1
     return "+" * (value > 0) + number(value, digits)
 
 

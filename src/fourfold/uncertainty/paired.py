@@ -15,7 +15,8 @@ from fourfold.uncertainty.paired_table import Margin, PairedTable
 
 # Imagined rows in each direction of disagreement, so that agreement on a few rows proves little.
 _PRIOR_ROWS = 0.5
-_MOST_DRAWS, _LEAST_DRAWS, _DRAWN_CELLS = 10_000, 1_000, 20_000_000
+_MOST_DRAWS, _LEAST_DRAWS, _DRAWN_CELLS = 10_000, 1_000, 4_000_000
+_FEW_ROWS = 30
 _CELLS_AT_ONCE = 1 << 20
 # One class against the rest: whether truth, A and B name the class, in each of eight cells.
 _TRUTH, _A, _B = (np.arange(8) >> shift & 1 == 1 for shift in (2, 1, 0))
@@ -47,11 +48,16 @@ def uncertainty(name: MetricName, joint: PairedTable, level: float, seed: int) -
     found = np.empty((3, joint.groups))
     for code in range(joint.groups):
         generator = np.random.default_rng(seed)
-        if eight is None:
-            draws = _table_draws(name, joint.of_group(code), generator)
-        else:
-            draws = _class_draws(name, eight[:, code], generator)
-        found[:, code] = _summary(draws, level)
+        if eight is not None:
+            found[:, code] = _summary(_class_draws(name, eight[:, code], generator), level)
+            continue
+        group = joint.of_group(code)
+        summaries = [_summary(_table_draws(name, group, generator), level)]
+        support = np.bincount(group.truth, group.amounts)
+        if support[support > 0].min() < _FEW_ROWS:
+            summaries.append(_summary(_swap_draws(name, group, generator), level))
+        lows, highs, p_values = zip(*summaries, strict=True)
+        found[:, code] = np.fmin.reduce(lows), np.fmax.reduce(highs), np.fmax.reduce(p_values)
     return found
 
 
@@ -112,7 +118,7 @@ def _class_draws(name: MetricName, eight: Array, generator: np.random.Generator)
         return np.asarray(b - a)
 
     prior = np.where(_A != _B, _PRIOR_ROWS / 2, 0)
-    return _draws(eight + prior, eight.sum(), difference, generator)
+    return _bootstrap(eight + prior, eight.sum(), difference, generator)
 
 
 def _table_draws(name: MetricName, joint: PairedTable, generator: np.random.Generator) -> Array:
@@ -129,32 +135,51 @@ def _table_draws(name: MetricName, joint: PairedTable, generator: np.random.Gene
     truth = np.concatenate([joint.truth, true, true])
     a, b = np.concatenate([joint.a, other, true]), np.concatenate([joint.b, true, other])
     amounts = np.concatenate([joint.amounts, np.full(2 * len(true), _PRIOR_ROWS / len(true))])
-    widened = PairedTable(classes, truth, a, b, amounts, np.zeros_like(truth))
-    margin_a, margin_b = Margin(widened, a), Margin(widened, b)
-
-    def difference(drawn: Array) -> Array:
-        return np.asarray(
-            evaluate(name, margin_b.table(drawn)) - evaluate(name, margin_a.table(drawn))
-        )
-
-    return _draws(amounts, joint.amounts.sum(), difference, generator)
+    difference = _difference(name, PairedTable(classes, truth, a, b, amounts, np.zeros_like(a)))
+    return _bootstrap(amounts, joint.amounts.sum(), difference, generator)
 
 
-def _draws(
-    shapes: Array,
-    rows: int,
-    difference: Callable[[Array], Array],
-    generator: np.random.Generator,
+def _swap_draws(name: MetricName, joint: PairedTable, generator: np.random.Generator) -> Array:
+    """The difference plus what chance adds, as shown by swapping A and B on random rows.
+
+    A bootstrap sees too little variation in a class of few rows, and none in a class of one.
+    """
+    truth, group, rows = np.tile(joint.truth, 2), np.tile(joint.group, 2), joint.amounts
+    a, b = np.concatenate([joint.a, joint.b]), np.concatenate([joint.b, joint.a])
+    amounts = np.concatenate([rows, np.zeros_like(rows)])
+    difference = _difference(name, PairedTable(joint.classes, truth, a, b, amounts, group))
+
+    def draw(count: int) -> Array:
+        swapped = generator.binomial(rows * (joint.a != joint.b), 0.5, (count, len(rows)))
+        return difference(np.hstack([rows - swapped, swapped]))
+
+    # Rounded, so that a swap which only ties with the sample is not taken for a smaller one.
+    return np.round(difference(amounts) + _in_batches(draw, len(amounts)), 14)
+
+
+def _difference(name: MetricName, joint: PairedTable) -> Callable[[Array], Array]:
+    """From amounts of the table's cells to B minus A."""
+    a, b = Margin(joint, joint.a), Margin(joint, joint.b)
+    return lambda amounts: evaluate(name, b.table(amounts)) - evaluate(name, a.table(amounts))
+
+
+def _bootstrap(
+    shapes: Array, rows: int, difference: Callable[[Array], Array], generator: np.random.Generator
 ) -> Array:
-    """The difference on tables drawn from the Dirichlet distribution: a bootstrap of cells."""
-    count = min(max(_DRAWN_CELLS // len(shapes), _LEAST_DRAWS), _MOST_DRAWS)
-    step = max(_CELLS_AT_ONCE // len(shapes), 1)
-    parts = []
-    for start in range(0, count, step):
-        drawn = generator.standard_gamma(shapes, (min(step, count - start), len(shapes)))
-        with np.errstate(all="ignore"):
-            parts.append(difference(drawn * (rows / drawn.sum(axis=-1, keepdims=True))))
-    return np.concatenate(parts)
+    """The difference on tables whose cells are drawn from the Dirichlet distribution."""
+
+    def draw(count: int) -> Array:
+        drawn = generator.standard_gamma(shapes, (count, len(shapes)))
+        return difference(drawn * (rows / drawn.sum(axis=-1, keepdims=True)))
+
+    return _in_batches(draw, len(shapes))
+
+
+def _in_batches(draw: Callable[[int], Array], cells: int) -> Array:
+    count = min(max(_DRAWN_CELLS // cells, _LEAST_DRAWS), _MOST_DRAWS)
+    step = max(_CELLS_AT_ONCE // cells, 1)
+    with np.errstate(all="ignore"):
+        return np.concatenate([draw(min(step, count - done)) for done in range(0, count, step)])
 
 
 def _summary(draws: Array, level: float) -> tuple[float, float, float]:
