@@ -15,6 +15,8 @@ from support.scored import class_rows, counted, scored_rows
 
 import fourfold as ff
 from fourfold.counters import scoring, sketching
+from fourfold.snapshot.snapshot import tallies_of
+from fourfold.tallies.state import from_state, to_state
 
 SMALL = ff.Limits(sketch_bins=64, group_sketch_bins=48)
 
@@ -141,6 +143,13 @@ def test_loading_merging_and_metrics_need_no_numba(tmp_path):
     output = subprocess.check_output([sys.executable, "-c", program, tmp_path / "saved"], text=True)
     assert float(output.split()[0]) == pytest.approx(s.roc_auc(average="macro"))
     assert output.split()[1] == "False"
+
+
+def test_a_state_whose_scores_do_not_fit_its_settings_is_refused():
+    state = to_state(tallies_of(counted(*class_rows(20, 3, "raw"), "raw")))
+    other = to_state(tallies_of(counted(*class_rows(20, 4, "raw"), "raw")))
+    with pytest.raises(ValueError, match="do not fit"):
+        from_state(state | {"scores": other["scores"]})
 
 
 @pytest.mark.parametrize("bad", [1.5, -0.1, np.inf])

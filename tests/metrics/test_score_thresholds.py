@@ -111,7 +111,8 @@ def test_best_threshold_against_trying_every_one(rows, name, require):
     truth, scores = rows
     conditions = [require] if isinstance(require, str) else require
     choices = [
-        ff.Snapshot.from_matrix(sk.confusion_matrix(truth, scores >= t)) for t in [*set(scores), 1]
+        ff.Snapshot.from_matrix(np.bincount(2 * truth + (scores >= t), minlength=4).reshape(2, 2))
+        for t in [*set(scores), 1]
     ]
     values = [c.metric(name) for c in choices if not conditions or c.check(*conditions)]
     s = counted(truth, scores, "probability")

@@ -1,5 +1,6 @@
 """The running sums of a batch of scores: losses, ranks and calibration."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -100,7 +101,7 @@ class RunningSums:
 
     @staticmethod
     @np.errstate(over="ignore", invalid="ignore")
-    def total(parts: list["RunningSums"], earlier: Summaries | None) -> tuple[Floats, Floats]:
+    def total(parts: Sequence["RunningSums"], earlier: Summaries | None) -> tuple[Floats, Floats]:
         """The sums and the calibration cells of all parts, and of any earlier rows."""
         sums = [settle_overflow(part._sums) for part in parts]
         calibration = [part._calibration for part in parts]

@@ -6,7 +6,6 @@ once it is about half as large as the tally, so that each row pays a constant sh
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +33,7 @@ from fourfold.tallies.scores import (
     whole_budget,
 )
 from fourfold.tallies.settings import ScoreLayout, Settings
-from fourfold.tallies.sketch import merge_sketches, table_width
+from fourfold.tallies.sketch import Sketches, merge_sketches, table_width
 from fourfold.tallies.sums import Floats
 
 _BLOCK_SCORES = 65_536
@@ -193,30 +192,17 @@ class ScoreRecorder:
             list(pairwise(edges.tolist())),
             threads,
         )
+        whole_sums, group_sums = zip(*sums, strict=True)
 
-        def summaries(
-            budget: int,
-            groups: Any,
-            count: int,
-            parts: list[RunningSums],
-            earlier: Summaries | None,
-        ) -> Summaries:
-            shape, old = (
-                replace(self._shape, budget=budget),
-                None if earlier is None else earlier.sketches,
-            )
-            sketches = sketch_rows(columns, shape, groups, count, old, threads)
-            return Summaries(sketches, *RunningSums.total(parts, earlier))
-
-        whole = summaries(
-            self._shape.budget, None, 1, [x[0] for x in sums], onto.whole if onto else None
-        )
+        old = None if onto is None else onto.whole
+        sketches = sketch_rows(columns, self._shape, None, 1, _sketches_of(old), threads)
+        whole = Summaries(sketches, *RunningSums.total(whole_sums, old))
         if rows.groups is None:
             return ScoreTally(whole)
-        budget, parts = group_budget(self._limits, self._columns), [x[1] for x in sums]
-        return ScoreTally(
-            whole, summaries(budget, rows.groups, group_count, parts, onto.groups if onto else None)
-        )
+        old = None if onto is None else onto.groups
+        shape = replace(self._shape, budget=group_budget(self._limits, self._columns))
+        sketches = sketch_rows(columns, shape, rows.groups, group_count, _sketches_of(old), threads)
+        return ScoreTally(whole, Summaries(sketches, *RunningSums.total(group_sums, old)))
 
     def _add_terms(
         self, rows: ScoredRows, columns: Columns, group_count: int, begin: int, end: int
@@ -245,6 +231,10 @@ class ScoreRecorder:
         sides = np.zeros((self._columns, len(truth)), np.uint8)
         sides[truth, np.arange(len(truth))] = 1
         return sides
+
+
+def _sketches_of(summaries: Summaries | None) -> Sketches | None:
+    return None if summaries is None else summaries.sketches
 
 
 def _groups_needed(tally: ScoreTally, codes: Ints | None) -> int:

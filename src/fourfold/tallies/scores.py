@@ -76,7 +76,7 @@ class Summaries:
         """Each part comes with the code of each of its sets, or -1 for an empty one to drop."""
         first, first_codes = parts[0]
         if (
-            len(parts) == 1
+            (len(parts), len(first)) == (1, count)
             and np.array_equal(first_codes, np.arange(count))
             and np.diff(first.sketches.starts).max() <= budget
         ):
