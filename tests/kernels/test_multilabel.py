@@ -41,12 +41,14 @@ def test_counting_and_matching(shape, density):
     entries, sizes = naive_match(truth, pred)
     flat = [entry for row in entries for entry in row]
 
-    lanes, totals = np.zeros(3 * -(-width // 8), np.uint64), np.zeros((width, 3), np.int64)
+    totals = np.zeros((width, 3), np.int64)
     cube, found = np.zeros((kernels.FEW,) * 3, np.int64), np.empty(rows, np.int64)
-    spills = kernels.count_flags(truth.ravel(), pred.ravel(), lanes, totals, cube.ravel(), found)
+    spills = kernels.count_flags(truth.ravel(), pred.ravel(), totals, cube.ravel(), found)
     seen = Counter({a << 42 | b << 21 | c: cube[a, b, c] for a, b, c in np.argwhere(cube)})
     assert seen + Counter(found[:spills]) == Counter(sizes)
-    assert totals.T.tolist() == [x.sum(axis=0).tolist() for x in (truth & pred, truth, pred)]
+    assert totals.T.tolist() == [
+        x.sum(axis=0).tolist() for x in (truth & pred, truth < pred, truth > pred)
+    ]
 
     out = np.empty(len(flat), np.int64)
     assert kernels.match_flags(truth.ravel(), pred.ravel(), width, out, found) == len(flat)

@@ -34,12 +34,11 @@ def count(rows: Rows) -> MultilabelTallies:
 def _count_flags(rows: Rows) -> tuple[Cells, Array, Cells]:
     width = len(rows.frame.labels)
     totals, cube = np.zeros((width, 3), np.int64), np.zeros((kernels.FEW,) * 3, np.int64)
-    lanes, large = np.zeros(3 * -(-width // 8), np.uint64), np.empty(rows.count, np.int64)
+    large = np.empty(rows.count, np.int64)
     flags = rows.truth.reshape(-1), rows.pred.reshape(-1)
-    spills = kernels.count_flags(*flags, lanes, totals, cube.reshape(-1), large)
-    hits, true, predicted = totals.T
+    spills = kernels.count_flags(*flags, totals, cube.reshape(-1), large)
     table = np.zeros((width, HIT + 1), np.int64)
-    table[:, HIT], table[:, MISSED], table[:, EXTRA] = hits, true - hits, predicted - hits
+    table[:, [HIT, EXTRA, MISSED]] = totals
     cells, small = table.nonzero(), cube.nonzero()
     large, large_rows = np.unique(large[:spills], return_counts=True)
     kinds = Cells.collect(np.append(pack(*small), large), np.append(cube[small], large_rows))

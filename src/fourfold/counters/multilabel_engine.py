@@ -33,6 +33,7 @@ from fourfold.tallies.vocabulary import require_fit
 
 if TYPE_CHECKING:
     from fourfold.counters.judging import Judge
+    from fourfold.counters.multilabel_routine import Routine
     from fourfold.counters.multilabel_rows import Rows
 
 _SMALL_BATCH_BYTES = 500_000
@@ -52,12 +53,14 @@ class MultilabelEngine:
         self.threads = None if threads is None else whole_number("threads", threads, least=1)
         self.lock = fork_safe_lock()
         self._judge: Judge | None = None
+        self._routine: Routine | None = None
         # Until there are rows to count, merging must not load the kernels.
         self._merge_bins = merge_sketches
         self.restore(empty(settings, limits, spelling is not None), adopt=True)
 
     def reset(self) -> None:
         with self.lock:
+            self._routine = None
             self._hold(self._blank)
 
     def _hold(self, tallies: MultilabelTallies) -> None:
@@ -73,9 +76,14 @@ class MultilabelEngine:
     def update(
         self, truth: Any, pred: Any = None, scores: Any = None, weights: Any = None, by: Any = None
     ) -> None:
+        if weights is None and by is None and (routine := self._routine):
+            if usual := routine.read(truth, pred, scores):
+                self._commit(usual.frame, usual)
+                return
         # These load Numba, which merging and reading counts do without.
         from fourfold.counters import judging, multilabel_batch
         from fourfold.counters.multilabel_counting import count
+        from fourfold.counters.multilabel_routine import Routine
         from fourfold.counters.multilabel_rows import PieceReader
 
         with self.lock:
@@ -96,6 +104,8 @@ class MultilabelEngine:
             rows = PieceReader(batch, *pieces[0]).read(blank)
             if rows.count and rows.nbytes < max(_SMALL_BATCH_BYTES, self._backlog_limit // 4):
                 self._commit(rows.frame, rows.owned())
+                if self._routine is None and self._blank is blank:
+                    self._routine = Routine.after(batch, rows.frame)
             else:
                 self._commit(self._with_rows([blank], rows))
             return
@@ -122,10 +132,10 @@ class MultilabelEngine:
                 self._skipped.update(part.skipped)
                 return
             self._admit(part, count)
+            size = _BYTES_PER_ENTRY + (part.nbytes if rows is None else rows.nbytes)
             cells = part.cell_count
             if rows is not None:
-                cells = count + min(rows.nbytes, 3 * len(part.labels) * max(len(part.groups), 1))
-            size = _BYTES_PER_ENTRY + (part.nbytes if rows is None else rows.nbytes)
+                cells = count + min(size, 3 * len(part.labels) * max(len(part.groups), 1))
             if (
                 self._most_cells + cells > self.limits.cells
                 or self._backlog + size > self._backlog_limit
@@ -148,6 +158,7 @@ class MultilabelEngine:
     def _admit(self, part: MultilabelTallies, count: int) -> None:
         """Raise whatever merging the part would, short of the limit on cells."""
         frame, labels = self._frame, len(part.labels)
+        check_total(self._rows + count)
         if self._rows:
             require_same_shape(frame.by, frame.predicted, part.by, part.predicted)
         if frame.closed and part.closed:
@@ -161,7 +172,6 @@ class MultilabelEngine:
             labels = len(self._labels) + sum(label not in self._labels for label in part.labels)
         groups = len(self._keys) + len({key for key in part.groups if key not in self._keys})
         check_room(self.settings, self.limits, labels, groups)
-        check_total(self._rows + count)
 
     def _folded(self, part: MultilabelTallies, rows: "Rows | None") -> MultilabelTallies:
         """All that is held and one part more, with no change of state."""
@@ -210,7 +220,7 @@ class MultilabelEngine:
             tallies = merge([replace(tallies, settings=settings, limits=self.limits)])
             self.settings: MultilabelSettings = settings
             self._blank = empty(settings, self.limits, self.spelling is not None)
-            self._judge = None
+            self._judge = self._routine = None
             self._hold(tallies)
 
 

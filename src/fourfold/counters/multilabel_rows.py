@@ -54,7 +54,7 @@ class Rows:
     @property
     def nbytes(self) -> int:
         arrays = (self.truth, self.pred, self.scores, self.weights, self.groups)
-        return sum(array.nbytes for array in arrays if array is not None)
+        return sum([array.nbytes for array in arrays if array is not None])
 
     def owned(self) -> "Rows":
         """The rows with no view of the caller's arrays."""
@@ -237,10 +237,8 @@ class PieceReader:
             whole = not np.isnan(scores.min())
         else:
             flags = np.empty(scores.shape, np.uint8)
-            repeated = _in_type_of(scores, cutoffs)[None].repeat(
-                _VECTOR_CELLS // len(cutoffs) + 1, 0
-            )
-            whole = decide_flags(scores.reshape(-1), repeated.reshape(-1), flags.reshape(-1))
+            repeated = repeated_cutoffs(cutoffs, scores.dtype)
+            whole = decide_flags(scores.reshape(-1), repeated, flags.reshape(-1))
         if not whole:
             problem = f"holds a NaN or a missing score. {_SKIP_ADVICE}"
             rows = np.asarray(np.isnan(scores).any(axis=1))
@@ -269,11 +267,12 @@ class PieceReader:
         return groups, () if groups is None else tuple(keys)
 
 
-def _in_type_of(scores: Array, cutoffs: Array) -> Array:
-    """Thresholds that narrow scores reach exactly when their widened values reach the given."""
+def repeated_cutoffs(cutoffs: Array, kind: np.dtype[Any]) -> Array:
+    """For several rows, thresholds that scores of a type reach just when they would if widened."""
     with np.errstate(over="ignore"):
-        narrow = cutoffs.astype(scores.dtype)
-        return np.where(narrow < cutoffs, np.nextafter(narrow, np.inf), narrow)
+        narrow = cutoffs.astype(kind)
+        narrow = np.where(narrow < cutoffs, np.nextafter(narrow, np.inf), narrow)
+    return np.tile(narrow, _VECTOR_CELLS // len(cutoffs) + 1)
 
 
 def _only(side: Any, kept: Array) -> Any:

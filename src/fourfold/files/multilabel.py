@@ -38,7 +38,7 @@ def count_multilabel(
                 f"With multilabel=True there is no use for {option}=. Leave it out."
             )
     with Plan(request) as plan:
-        _want_columns(plan, *plan.open_usual(source))
+        want_columns(plan, *plan.open_usual(source))
         if len(plan.names("weights")) > 1:
             raise FourfoldError(f"weights= takes one column, not {listed(plan.names('weights'))}.")
         # Batches come from several threads, but one of them folds the scores of all.
@@ -58,7 +58,7 @@ def checked_multilabel_snapshot(tallies: MultilabelTallies) -> MultilabelSnapsho
     return snapshot
 
 
-def _want_columns(plan: Plan, predictions: Source, truths: Source) -> None:
+def want_columns(plan: Plan, predictions: Source, truths: Source) -> None:
     request, apart = plan.request, predictions is not truths
 
     def want(role: str, source: Source, kind: Kind) -> None:

@@ -44,7 +44,7 @@ def flag_of(value: Any) -> int:
     return ABSENT if label is None else int(label) if label in (0, 1) else INVALID
 
 
-def _flags(piece: Any) -> tuple[Array, bool]:
+def flags_in(piece: Any) -> tuple[Array, bool]:
     """The flags of a flat array, and whether they are all 0 or 1."""
     plain = piece
     if not isinstance(piece, np.ndarray) and not piece.null_count and numeric_dtype(piece):
@@ -84,9 +84,9 @@ class Indicators:
     def flags(self, start: int, stop: int) -> tuple[Array, bool]:
         """A new array of these rows' flags, and whether they are all 0 or 1."""
         if not self.columns:
-            flags, plain = _flags(self._matrix[start:stop].reshape(-1))
+            flags, plain = flags_in(self._matrix[start:stop].reshape(-1))
             return flags.reshape(-1, self.width), plain
-        read = [_flags(column.piece(start, stop)) for column in self.columns]
+        read = [flags_in(column.piece(start, stop)) for column in self.columns]
         return np.stack([flags for flags, _ in read], axis=1), all(plain for _, plain in read)
 
     def fault(self, row: int, label: int, advice: str) -> RowError:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.kernels.intrinsics import address_of, load, popcount, trailing_zeros
+from fourfold.kernels.intrinsics import address_of, load, on_stack, popcount, trailing_zeros
 from fourfold.kernels.jit import inline, kernel
 from fourfold.limits import CODE_BITS
 
 FEW = 16
 """Rows with fewer hits, extra and missed labels than this are counted in a small cube."""
+_MANY = ~((FEW - 1) * (1 | 1 << CODE_BITS | 1 << 2 * CODE_BITS))
 _BYTE_COUNTS = 255
 
 
@@ -41,15 +42,20 @@ def decide_flags(scores: Any, cutoffs: Any, out_flags: Any) -> bool:
 
 
 @inline
-def _word(flags: Any, first: int, count: int) -> Any:
-    """Up to eight flags from `first` on, and zeros after them."""
-    if first + 8 <= len(flags):
+def _word(flags: Any, first: int, count: int, inside: bool) -> Any:
+    """`count` flags from `first` on, and then zeros. `inside` is whether eight may be read."""
+    if inside:
         word = load(np.uint64, address_of(flags) + first)
-        return word & (~np.uint64(0) >> np.uint64(64 - 8 * min(count, 8)))
+        return word & (~np.uint64(0) >> np.uint64(64 - 8 * count))
     word = np.uint64(0)
-    for at in range(min(count, 8)):
+    for at in range(count):
         word |= np.uint64(flags[first + at]) << np.uint64(8 * at)
     return word
+
+
+@inline
+def _byte(word: Any, place: int) -> Any:
+    return np.int64((word >> np.uint64(8 * place)) & np.uint64(255))
 
 
 @inline
@@ -58,40 +64,39 @@ def _size(hits: int, extra: int, missed: int) -> int:
 
 
 @kernel
-def count_flags(
-    truth: Any, pred: Any, out_lanes: Any, out_totals: Any, out_cube: Any, out_sizes: Any
-) -> int:
-    """Each label's hits, truths and predictions, and the rows' sizes.
+def count_flags(truth: Any, pred: Any, out_totals: Any, out_cube: Any, out_sizes: Any) -> int:
+    """Each label's hits, extras and misses, and the rows' sizes.
 
-    Eight labels are counted at once, each in a byte of `out_lanes` (zeros, three for each eight
-    labels). Sizes that the cube has no room for go to `out_sizes`, and their number is returned.
+    Eight labels are counted at once, each in one byte of a word. Sizes that the cube has no room
+    for go to `out_sizes`, and their number is returned.
     """
-    width, spills = len(out_totals), 0
-    rows = len(truth) // width
-    for begin in range(0, rows, _BYTE_COUNTS):
-        for row in range(begin, min(begin + _BYTE_COUNTS, rows)):
-            hits = true = predicted = 0
-            for word in range((width + 7) >> 3):
-                first, count = row * width + 8 * word, width - 8 * word
-                ours, theirs = _word(truth, first, count), _word(pred, first, count)
-                out_lanes[np.uint64(3 * word)] += ours & theirs
-                out_lanes[np.uint64(3 * word + 1)] += ours
-                out_lanes[np.uint64(3 * word + 2)] += theirs
-                hits += popcount(ours & theirs)
-                true += popcount(ours)
-                predicted += popcount(theirs)
-            extra, missed = predicted - hits, true - hits
-            if hits | extra | missed < FEW:
-                out_cube[np.uint64((hits * FEW + extra) * FEW + missed)] += 1
-            else:
-                out_sizes[spills] = _size(hits, extra, missed)
+    width, spills, sizes = len(out_totals), 0, on_stack(np.int64, _BYTE_COUNTS)
+    for begin in range(0, len(out_sizes), _BYTE_COUNTS):
+        rows = min(len(out_sizes) - begin, _BYTE_COUNTS)
+        for row in range(rows):
+            sizes[row] = 0
+        for label in range(0, width, 8):
+            first, count = begin * width + label, min(width - label, 8)
+            inside = first + (rows - 1) * width + 8 <= len(truth)
+            hits = extra = missed = np.uint64(0)
+            for row in range(rows):
+                ours = _word(truth, first + row * width, count, inside)
+                theirs = _word(pred, first + row * width, count, inside)
+                both = ours & theirs
+                hits, extra, missed = hits + both, extra + (theirs ^ both), missed + (ours ^ both)
+                sizes[row] += _size(popcount(both), popcount(theirs ^ both), popcount(ours ^ both))
+            for at in range(count):
+                out_totals[label + at, 0] += _byte(hits, at)
+                out_totals[label + at, 1] += _byte(extra, at)
+                out_totals[label + at, 2] += _byte(missed, at)
+        for row in range(rows):
+            size = sizes[row]
+            if size & _MANY:
+                out_sizes[spills] = size
                 spills += 1
-        for label in range(width):
-            for part in range(3):
-                lane = out_lanes[3 * (label >> 3) + part] >> np.uint64(8 * (label & 7))
-                out_totals[label, part] += np.int64(lane & np.uint64(255))
-        for at in range(len(out_lanes)):
-            out_lanes[at] = 0
+            else:
+                place = (size >> 2 * CODE_BITS) * FEW + ((size >> CODE_BITS) & (FEW - 1))
+                out_cube[np.uint64(place * FEW + (size & (FEW - 1)))] += 1
     return spills
 
 
@@ -102,8 +107,9 @@ def match_flags(truth: Any, pred: Any, width: int, out_entries: Any, out_sizes: 
     for row in range(len(out_sizes)):
         hits = extra = missed = 0
         for label in range(0, width, 8):
-            first, count = row * width + label, width - label
-            ours, theirs = _word(truth, first, count), _word(pred, first, count)
+            first, count = row * width + label, min(width - label, 8)
+            inside = first + 8 <= len(truth)
+            ours, theirs = _word(truth, first, count, inside), _word(pred, first, count, inside)
             hits += popcount(ours & theirs)
             extra += popcount(theirs & ~ours)
             missed += popcount(ours & ~theirs)
