@@ -50,7 +50,7 @@ def race_counts(race, workload, batches, argument, target=5, **settings):
         agree=np.array_equal,
         rows=sum(len(truth) for truth, _ in batches),
         target=target,
-        rounds=5,
+        rounds=3,
     )
 
 

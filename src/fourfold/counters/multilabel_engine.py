@@ -76,10 +76,10 @@ class MultilabelEngine:
     def update(
         self, truth: Any, pred: Any = None, scores: Any = None, weights: Any = None, by: Any = None
     ) -> None:
-        if weights is None and by is None and (routine := self._routine):
-            if usual := routine.read(truth, pred, scores):
-                self._commit(usual.frame, usual)
-                return
+        routine = self._routine if weights is None and by is None else None
+        if routine and (usual := routine.read(truth, pred, scores)):
+            self._commit(usual.frame, usual)
+            return
         # These load Numba, which merging and reading counts do without.
         from fourfold.counters import judging, multilabel_batch
         from fourfold.counters.multilabel_counting import count

@@ -69,11 +69,12 @@ def want_columns(plan: Plan, predictions: Source, truths: Source) -> None:
             try:
                 names = plan.guess(role, source)
             except FourfoldError:
-                if not apart or request.on:
+                if not apart:
                     raise
         if names is None and not source.has_one_column and not source.is_empty:
             # A file of its own, with a column for each label.
-            others = {*names_in(request.by), *names_in(request.weights)}
+            ids = [name for pair in names_in(request.on) for name in pair.split("=")]
+            others = {*ids, *names_in(request.by), *names_in(request.weights)}
             names = [name for name in source.columns if name not in others]
         plan.want(role, source, names, kind)
 
@@ -82,7 +83,7 @@ def want_columns(plan: Plan, predictions: Source, truths: Source) -> None:
     implied = request.pred is None and request.scores is None and apart and decides
     if request.pred is not None or not (implied or request.scores is not None):
         want("pred", predictions, Kind.LABEL)
-    if request.scores is not None or (implied and not request.on):
+    if request.scores is not None or implied:
         want("scores", predictions, Kind.NUMBER)
     plan.want_anywhere("weights", request.weights, Kind.NUMBER)
     plan.want_anywhere("by", request.by, Kind.LABEL)
