@@ -229,7 +229,8 @@ class _Builder:
         shift, windows = plan_windows(scores, shape.folded, shape.budget, floor)
         narrow = not len(run.weights) and len(scores) <= _FLOAT32_COUNTS
         size = (FIRST_WINDOW_CELL + windows[1] + windows[3], self.table.shape[1])
-        table, bins = np.empty(size, scores.dtype if narrow else np.float64), np.empty(size)
+        table = np.empty(size, scores.dtype if narrow else np.float64)
+        bins = table if table.dtype == np.float64 else np.empty(size)
         spilled = np.empty(len(scores) // 4, np.uint32)
         spills = bin_in_windows(
             scores, run.sides[0], run.weights, shape.folded, shift, windows, table, spilled

@@ -300,7 +300,7 @@ def bin_in_windows(
 
 @kernel
 def occupied_cells(table: Any, folded: bool, shift: int, out_bins: Any) -> tuple[int, int, bool]:
-    """Copy out the table's bins.
+    """Copy out the table's bins. `out_bins` may be the table itself.
 
     Returns their number, how many there would be at one less shift at the least, and whether
     each holds a single score.
