@@ -8,6 +8,7 @@ from fourfold import __version__
 from fourfold.cli.command import command
 from fourfold.cli.evaluate import evaluate
 from fourfold.cli.report import report
+from fourfold.cli.watch import watch
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -42,3 +43,4 @@ def overview(
 
 app.command("eval", no_args_is_help=True)(command(evaluate))
 app.command("report", no_args_is_help=True)(command(report))
+app.command("watch", no_args_is_help=True)(command(watch))

@@ -1,0 +1,141 @@
+"""What `fourfold watch` prints: a live view on a terminal, and otherwise lines."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from fourfold.cli.command import write
+from fourfold.errors import FourfoldError
+from fourfold.live import wording
+from fourfold.live.alerts import Alert, moment
+from fourfold.live.watching import Watch
+from fourfold.metrics.names import MetricName
+from fourfold.present.blocks import Block, inert, percent
+from fourfold.present.data import as_json
+from fourfold.present.text import as_text
+from fourfold.snapshot.report import headline
+from fourfold.snapshot.snapshot import Snapshot
+
+_BARS = "▁▂▃▄▅▆▇█"
+_TREND_POINTS = 60
+
+
+class Output:
+    def __init__(self, format: str, names: Sequence[MetricName], seconds: float | None) -> None:
+        self._json, self._names = format == "json", list(names)
+        self._is_live = not self._json and sys.stdout.isatty()
+        self._seconds = (1 if self._is_live else 5) if seconds is None else seconds
+        self._changes: list[Alert] = []
+        self._live: Any = None
+        self._due = 0.0
+        self._shown: object = (0, False)
+
+    def alert(self, alert: Alert) -> None:
+        """It may be called on the server's thread, so the printing is left to `refresh`."""
+        self._changes.append(alert)
+
+    @contextmanager
+    def showing(self, watch: Watch) -> Iterator[None]:
+        self._watch, self._monitor = watch, watch.monitor
+        if not self._is_live:
+            self._due = time.monotonic() + min(self._seconds, 1)
+            yield
+            return
+        from rich.live import Live
+
+        with Live(auto_refresh=False, transient=True) as self._live:
+            yield
+        self._live = None
+
+    def refresh(self) -> None:
+        began = time.monotonic()
+        if not self._json:
+            self._print_changes()
+        if began < self._due and not self._changes:
+            return
+        status = self._monitor.status()
+        news = (self._watch.events, status.stale)
+        if self._live is not None:
+            self._draw()
+        elif news != self._shown or self._changes:
+            write(f"{self._as_json() if self._json else self._as_line()}\n")
+        now = time.monotonic()
+        self._shown, self._due = news, now + max(self._seconds, 4 * (now - began))
+
+    def finish(self) -> None:
+        if self._json:
+            write(f"{self._as_json()}\n")
+        else:
+            self._print_changes()
+            write(f"{as_text(self._summary())}\n")
+
+    def _taken_changes(self) -> list[Alert]:
+        return [self._changes.pop(0) for _ in range(len(self._changes))]
+
+    def _print_changes(self) -> None:
+        for alert in self._taken_changes():
+            if self._live is None:
+                write(f"{inert(str(alert))}\n")
+            else:
+                from rich.text import Text
+
+                colour = "bold red" if alert.state == "firing" else "green"
+                self._live.console.print(Text(inert(str(alert)), colour))
+
+    def _as_json(self) -> str:
+        window, total, status = self._monitor._view()
+        figures = status.to_dict()
+        edges = {name: figures.pop(name) for name in ("start", "end")}
+        return as_json(
+            {"window": edges | self._as_dict(window), "total": self._as_dict(total)}
+            | figures
+            | {"changes": [alert.to_dict() for alert in self._taken_changes()]}
+        )
+
+    def _as_dict(self, snapshot: Snapshot) -> dict[str, Any]:
+        """A metric that these rows cannot give, as for a label that has left, is null."""
+        answered = wording.answered(snapshot, self._names)
+        summary = snapshot.to_dict(answered or (["rows"] if self._names else None))
+        if self._names:
+            summary["metrics"] = {str(x): summary["metrics"].get(str(x)) for x in self._names}
+        return summary
+
+    def _as_line(self) -> str:
+        window, total, status = self._monitor._view()
+        names = self._names or headline(total)[:4]
+        parts = [f"{moment(status.end) or 'waiting'}", f"{window.rows:,} rows"]
+        parts += [f"{name} {wording.value_text(window, name)}" for name in names]
+        parts += [f"coverage {percent(status.coverage)}"] * (status.coverage < 1)
+        parts += [f"{len(status.alerts)} firing"] * bool(status.alerts) + ["STALE"] * status.stale
+        return inert("  ".join(parts))
+
+    def _summary(self) -> list[Block]:
+        window, total, status = self._monitor._view()
+        alerts = wording.alert_lines(status)
+        return [
+            "\n".join(wording.status_lines(self._monitor._guard.options.grid, status)),
+            *wording.comparison(window, total, self._names or headline(total)),
+            *["\n".join(alerts)] * bool(alerts),
+        ]
+
+    def _draw(self) -> None:
+        from rich.text import Text
+
+        view = Text(as_text([*self._summary(), *self._trend()]))
+        view.highlight_regex(r"(?m)^FIRING|STALE", "bold red")
+        self._live.update(view, refresh=True)
+
+    def _trend(self) -> list[str]:
+        name = (self._names or self._monitor._usual_names())[0]
+        try:
+            values = self._monitor._history([name], True, _TREND_POINTS)[str(name)].to_pylist()
+        except FourfoldError:
+            return []
+        known = [value for value in values if value is not None and abs(value) < float("inf")]
+        if len(known) < 2:
+            return []
+        low, high = min(known), max(known)
+        bars = "".join(_BARS[int(7.999 * (x - low) / (high - low or 1))] for x in known)
+        return [f"{name} by step, from {low:.3g} to {high:.3g}\n{bars}"]

@@ -1,0 +1,1 @@
+"""Where `watch` gets its events: bytes and messages, decoded to columns."""

@@ -1,0 +1,109 @@
+"""An Arrow IPC stream that is still being written. Its reader is given only whole messages."""
+
+import io
+from typing import Any
+
+import pyarrow as pa
+
+from fourfold.errors import FourfoldError
+from fourfold.files.columns import find_positions
+from fourfold.live.sources.base import Records, Wanted
+
+_FILE_MAGIC = b"ARROW1\0\0"
+_CONTINUATION = b"\xff\xff\xff\xff"
+
+
+class ArrowStream:
+    def __init__(self, name: str, wanted: Wanted) -> None:
+        self._name, self._wanted = name, wanted
+        self._messages = io.BytesIO()
+        self._reader: Any = None
+        self._rows = 0
+        self._is_file = self._in_footer = False
+
+    def decode(self, buffer: bytes, final: bool) -> tuple[Records | None, int]:
+        """The rows of the batches that are whole, and the bytes that they took."""
+        used, batches = 0, []
+        if self._reader is None and buffer.startswith(_FILE_MAGIC):
+            used, self._is_file = len(_FILE_MAGIC), True
+        try:
+            while not self._in_footer and (message := self._next(buffer, used)):
+                kind, size = message
+                self._supply(buffer[used : used + size])
+                used += size
+                if kind == "record batch":
+                    batches.append(self._batch())
+                elif kind == "schema":
+                    self._messages = io.BytesIO(buffer[used - size : used])
+                    self._reader = pa.ipc.open_stream(self._messages)
+                elif kind == "end":
+                    self._in_footer = self._is_file
+        except (pa.ArrowException, OSError) as error:
+            raise FourfoldError(
+                f"{self._name} is damaged after row {self._rows:,}, and an Arrow stream has no way "
+                f"to find its next batch: {error}"
+            ) from None
+        used = len(buffer) if self._in_footer else used
+        size, first, faults = (
+            sum(len(next(iter(each.values()))) for each in batches),
+            self._rows,
+            {},
+        )
+        if final and used < len(buffer):
+            nulls = {name: pa.nulls(1) for name in self._wanted.names}
+            batches.append(nulls)
+            faults[size], size, used = "The stream ends inside a batch.", size + 1, len(buffer)
+        if not size:
+            return None, used
+        self._rows += size
+        columns = {name: _joined([each[name] for each in batches]) for name in self._wanted.names}
+        return Records(
+            size, columns, lambda row: f"{self._name}, row {first + row + 1:,}", faults
+        ), used
+
+    def _next(self, buffer: bytes, at: int) -> tuple[str, int] | None:
+        """The kind and the size of the message here, if all of it has come."""
+        if len(buffer) - at < 8:
+            return None
+        if buffer[at : at + 4] != _CONTINUATION:
+            raise OSError("no message begins where one should.")
+        reader = pa.BufferReader(pa.py_buffer(buffer).slice(at))
+        try:
+            return pa.ipc.read_message(reader).type, reader.tell()
+        except EOFError:
+            return "end", 8
+        except (pa.ArrowInvalid, OSError) as error:
+            if "Expected to" in str(error):
+                return None
+            raise
+
+    def _supply(self, message: bytes) -> None:
+        unread = self._messages.read()
+        self._messages.seek(0)
+        self._messages.truncate()
+        self._messages.write(unread + message)
+        self._messages.seek(0)
+
+    def _batch(self) -> dict[str, Any]:
+        if self._reader is None:
+            raise OSError("a batch comes before any schema.")
+        batch = self._reader.read_next_batch()
+        batch.validate(full=True)
+        table = pa.Table.from_batches([batch])
+        while any(pa.types.is_struct(kind) for kind in table.schema.types):
+            table = table.flatten()
+        places = {
+            name: find_positions(table.column_names, name, self._name, role)[0]
+            for name, role in self._wanted.roles.items()
+        }
+        return {name: table.column(place).combine_chunks() for name, place in places.items()}
+
+
+def _joined(parts: list[Any]) -> Any:
+    """One array, though each part may have a dictionary of its own, or be nulls of no type."""
+    if len(parts) == 1:
+        return parts[0]
+    plain = [x.dictionary_decode() if pa.types.is_dictionary(x.type) else x for x in parts]
+    kinds = {part.type for part in plain} - {pa.null()}
+    kind = kinds.pop() if len(kinds) == 1 else pa.string()
+    return pa.concat_arrays([part.cast(kind) for part in plain])

@@ -1,0 +1,130 @@
+"""Lengths of stream, in time or in rows, and how a window is cut into steps."""
+
+import datetime
+import numbers
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TypeAlias
+
+from fourfold.errors import FourfoldError, shown
+from fourfold.limits import Limits
+
+Length: TypeAlias = str | int | datetime.timedelta
+SECOND = 1_000_000
+
+_UNITS = {"d": 86_400 * SECOND, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND, "ms": 1000}
+_SPELLINGS = {
+    spelling: size
+    for spellings, size in {
+        "w week weeks": 7 * _UNITS["d"],
+        "d day days": _UNITS["d"],
+        "h hr hour hours": _UNITS["h"],
+        "m min minute minutes": _UNITS["m"],
+        "s sec second seconds": SECOND,
+        "ms": 1000,
+    }.items()
+    for spelling in spellings.split()
+}
+_PART = r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?([a-z]+) ?"
+_ROUND_STEPS = [1000 * n for n in (1, 10, 100)] + [
+    count * _UNITS[unit]
+    for unit, counts in (
+        ("s", (1, 5, 10, 30)),
+        ("m", (1, 5, 10, 30)),
+        ("h", (1, 6, 12)),
+        ("d", (1,)),
+    )
+    for count in counts
+]
+_LONGEST = 2**58
+
+
+def read_length(name: str, value: Length) -> tuple[int, bool]:
+    """The microseconds or the rows that a value stands for, and whether they are rows."""
+    size, in_rows = -1, False
+    if isinstance(value, datetime.timedelta):
+        size = value // datetime.timedelta(microseconds=1)
+    elif isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        size, in_rows = int(value), True
+    elif isinstance(value, str):
+        if rows := re.fullmatch(r"([0-9][0-9_]{0,24}) ?(?:rows?)?", value.strip()):
+            size, in_rows = int(rows[1].replace("_", "")), True
+        elif re.fullmatch(f"(?:{_PART})+", value.strip()):
+            parts = re.findall(_PART, value)
+            if all(unit in _SPELLINGS for _, unit in parts):
+                size = int(sum(Fraction(count) * _SPELLINGS[unit] for count, unit in parts))
+    if not 0 <= size < _LONGEST:
+        raise FourfoldError(
+            f'{name} is {shown(value)}. Use a time such as "30s", "10m", "1h30m" or "7d", '
+            "or a whole number of rows."
+        )
+    return size, in_rows
+
+
+def time_text(size: int) -> str:
+    """Microseconds as they would be written, such as 1h30m."""
+    parts = []
+    for unit, each in _UNITS.items():
+        count, size = divmod(size, each)
+        parts += [f"{count}{unit}"] if count else []
+    return "".join(parts) or "0s"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Pane n covers the times, or the row numbers, from n * step up to (n + 1) * step."""
+
+    in_rows: bool
+    step: int
+    panes: int
+    wait: int
+
+    @classmethod
+    def of(cls, window: Length, step: Length | None, wait: Length | None, limits: Limits) -> "Grid":
+        size, in_rows = read_length("window", window)
+        whole = cls(in_rows, size, 1, size)
+        each = _usual_step(size, in_rows) if step is None else whole.length("step", step)
+        if not size or not each:
+            raise FourfoldError(f"{'step' if size else 'window'} is 0. It must be longer.")
+        if size % each:
+            raise FourfoldError(
+                f"The window, {whole.text(size)}, is not a whole number of steps of "
+                f"{whole.text(each)}. Choose a step that divides it; the window itself tumbles."
+            )
+        grid = cls(
+            in_rows, each, size // each, size if wait is None else whole.length("label_wait", wait)
+        )
+        limits.check("panes", grid.panes, "steps in the window", "Use a longer step.")
+        limits.check("panes", grid.steps(grid.wait), "steps in label_wait", "Use a longer step.")
+        return grid
+
+    def length(self, name: str, value: Length) -> int:
+        """A length in this grid's own unit."""
+        size, in_rows = read_length(name, value)
+        if size and in_rows != self.in_rows:
+            ours, fitting = ("rows", "a number of rows") if self.in_rows else ("time", "a unit")
+            example = "" if self.in_rows else f', as in "{size}s"'
+            raise FourfoldError(
+                f"{name} is {shown(value)}, but the window is measured in {ours}. "
+                f"Give it {fitting}{example}."
+            )
+        return size
+
+    def steps(self, length: int) -> int:
+        """The fewest steps that cover a length."""
+        return -(-length // self.step)
+
+    def text(self, length: int) -> str:
+        return f"{length:,} rows" if self.in_rows else time_text(length)
+
+    def __str__(self) -> str:
+        return f"{self.text(self.panes * self.step)} by {self.text(self.step)}"
+
+
+def _usual_step(window: int, in_rows: bool) -> int:
+    """A round step that gives a window of time 30 panes or more, and one of rows up to 20."""
+    if in_rows:
+        return window // max(panes for panes in range(1, 21) if window % panes == 0)
+    fitting = [step for step in _ROUND_STEPS if window % step == 0]
+    return max((step for step in fitting if window >= 30 * step), default=min(fitting or [window]))

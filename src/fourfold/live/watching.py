@@ -1,0 +1,150 @@
+"""Sources read into a monitor, with their positions saved beside its counts."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from fourfold.errors import FourfoldError, shown
+from fourfold.live.feed import Feed, Fields
+from fourfold.live.monitor import Monitor
+from fourfold.live.sources.base import Source
+from fourfold.live.state_file import StateFile
+from fourfold.snapshot.saved import refusing_damage
+
+_IDLE_SECONDS = 0.05
+_MOST_LABELS_AHEAD = 1_000_000
+
+
+@dataclass
+class Stream:
+    source: Source
+    fields: Fields
+    feed: Feed
+
+    def read(self) -> bool:
+        """Whether there may be more just now."""
+        if records := self.source.read():
+            self.feed.take(records)
+        return bool(records) or (self.source.connected and not self.source.caught_up)
+
+    def settings(self) -> dict[str, Any]:
+        fields = {
+            name: list(x) if isinstance(x, tuple) else x for name, x in asdict(self.fields).items()
+        }
+        return {"the source": self.source.identity} | {f"--{name}": x for name, x in fields.items()}
+
+
+class Watch:
+    """Everything happens on the thread of `run`, so a state is always saved between batches."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        streams: list[Stream],
+        state: StateFile | None,
+        save_seconds: float,
+    ) -> None:
+        """`streams` are the predictions, and then any labels that come apart from them."""
+        self.monitor, self._guard, self.streams = monitor, monitor._guard, streams
+        self._state, self._save_seconds = state, save_seconds
+        self.stopping = False
+        self.saved_at: float | None = None
+        self._save_due, self._saved_events = 0.0, -1
+        self._lead = 0
+        """How many more events have been read from the labels than from the predictions."""
+        if state is not None:
+            if (saved := state.read()) is not None:
+                self._resume(saved, state.name)
+            self.save()
+        self._guard.tracker.dates_labels = len(streams) == 1
+
+    def _resume(self, saved: Any, name: str) -> None:
+        with refusing_damage(name):
+            earlier = saved.get("streams", [])
+            pairs = [(dict(each["settings"]), each["position"]) for each in earlier]
+        if len(pairs) != len(self.streams):
+            raise FourfoldError(
+                f"{name} was saved with other settings: it read {len(pairs)} sources, and there "
+                f"are now {len(self.streams)}. Use the same settings, or start a new state."
+            )
+        for stream, (settings, _) in zip(self.streams, pairs, strict=True):
+            for key, value in stream.settings().items():
+                if settings.get(key) != value:
+                    raise FourfoldError(
+                        f"{name} was saved with other settings: {key} was "
+                        f"{shown(settings.get(key))} and is now {shown(value)}. Use the same "
+                        "settings, or start a new state."
+                    )
+        self._guard.resume(saved, name)
+        self._lead = saved["lead"]
+        for stream, (_, position) in zip(self.streams, pairs, strict=True):
+            stream.source.seek(position)
+
+    @property
+    def events(self) -> int:
+        """How many have been read by this process."""
+        return sum(stream.feed.events for stream in self.streams)
+
+    def run(self, until_end: bool, between_batches: Callable[[], None]) -> None:
+        """Read until the sources end, or until `stopping` is set."""
+        sources = [stream.source for stream in self.streams]
+        ended = False
+        while not (self.stopping or ended):
+            busy = self._read()
+            ended = not busy and all(x.closed or (until_end and x.caught_up) for x in sources)
+            if time.monotonic() >= self._save_due:
+                try:
+                    self.save()
+                except FourfoldError as error:
+                    self._guard.warn("save", str(error))
+            between_batches()
+            if not (busy or ended):
+                time.sleep(_IDLE_SECONDS)
+        self.save()
+        if ended:
+            # After the save, so that a later run takes up a half line and the open step anew.
+            for stream in reversed(self.streams):
+                if records := stream.source.rest():
+                    stream.feed.take(records)
+            for stream in self.streams:
+                stream.feed.require_some_sense()
+            self.monitor.finish()
+        elif self._guard.webhook:
+            self._guard.webhook.flush(5)
+
+    def _read(self) -> bool:
+        """Labels go first, since a prediction that ran ahead of its label would expire."""
+        if len(self.streams) == 1:
+            return self.streams[0].read()
+        (events, labels), tracker = self.streams, self._guard.tracker
+        before = labels.feed.events - events.feed.events
+        most = min(tracker.total.limits.pending_ids // 2, _MOST_LABELS_AHEAD)
+        their_turn = tracker.join.waiting_labels < most or self._lead <= 0
+        busy = their_turn and labels.read()
+        if not busy and labels.source.connected:
+            busy = events.read()
+            if not busy and events.source.caught_up:
+                # No prediction is still on its way here, so the labels' own wait begins.
+                with self._guard.changing():
+                    if tracker.head is not None:
+                        tracker.join.date(tracker.head)
+                busy = not their_turn and labels.read()
+        self._lead += labels.feed.events - events.feed.events - before
+        return busy
+
+    def save(self) -> None:
+        began = time.monotonic()
+        try:
+            if self._state is not None and self.events != self._saved_events:
+                streams = [
+                    {"settings": each.settings(), "position": each.source.position()}
+                    for each in self.streams
+                ]
+                self._state.write(self._guard.state() | {"streams": streams, "lead": self._lead})
+                self._saved_events = self.events
+            self.saved_at = None if self._state is None else time.time()
+        finally:
+            # However large the state, saving takes a fifth of the time at most.
+            now = time.monotonic()
+            self._save_due = now + max(self._save_seconds, 4 * (now - began))

@@ -1,0 +1,72 @@
+"""A monitor's status in words, for the terminal and the page."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from fourfold.errors import FourfoldError
+from fourfold.live.alerts import moment, value_of
+from fourfold.live.spans import SECOND, Grid, time_text
+from fourfold.live.status import Status
+from fourfold.metrics.names import MetricName
+from fourfold.present import blocks
+from fourfold.present.blocks import Block, label_text, number, opening, percent
+from fourfold.snapshot.snapshot import Snapshot
+
+_SHOWN_CLASSES = 8
+_SHOWN_ALERTS = 10
+
+
+def status_lines(grid: Grid, status: Status) -> list[str]:
+    if status.start is None:
+        return [f"Window of {grid}: no prediction yet.{_staleness(status)}"]
+    edges = f"{moment(status.start)} to {moment(status.end)}"
+    lines = [f"Window of {grid}: {'rows ' * grid.in_rows}{edges}.{_staleness(status)}"]
+    if status.coverage < 1 or status.pending or status.waiting_labels:
+        lines.append(
+            f"Coverage {percent(status.coverage)}. Waiting: {status.pending:,} predictions, "
+            f"{status.waiting_labels:,} labels."
+        )
+    if status.mix:
+        largest = sorted(status.mix.items(), key=lambda pair: -pair[1])
+        shares = [f"{label_text(label, 24)} {percent(x)}" for label, x in largest[:_SHOWN_CLASSES]]
+        shares += ["..."] * (len(largest) > _SHOWN_CLASSES)
+        drift = f" Drift from the baseline: {percent(status.drift)}." if status.drift >= 0 else ""
+        lines.append(f"Predicted: {', '.join(shares)}.{drift}")
+    if status.late:
+        lines.append(f"{status.late:,} events were older than the window when they came.")
+    return lines
+
+
+def _staleness(status: Status) -> str:
+    silence = time_text(max(int(status.idle_seconds), 1) * SECOND)
+    return f" STALE: nothing has come for {silence}." if status.stale else ""
+
+
+def alert_lines(status: Status) -> list[str]:
+    more = len(status.alerts) - _SHOWN_ALERTS
+    return [*map(str, status.alerts[:_SHOWN_ALERTS]), *[f"And {more:,} more."] * (more > 0)]
+
+
+def comparison(window: Snapshot, total: Snapshot, names: Sequence[MetricName]) -> list[Block]:
+    """The window's metrics beside those of everything."""
+    rows = [["rows", f"{window.rows:,}", f"{total.rows:,}"]]
+    rows += [[str(name), value_text(window, name), value_text(total, name)] for name in names]
+    grid = blocks.Grid("", ["", "window", "total"], rows)
+    return [grid, f"In all: {opening(total.rows, total.skipped)}."]
+
+
+def value_text(snapshot: Snapshot, name: MetricName) -> str:
+    try:
+        return number(value_of(snapshot, name))
+    except FourfoldError:
+        return number(None)
+
+
+def answered(snapshot: Snapshot, names: Sequence[MetricName]) -> list[MetricName]:
+    """The names that these rows can give: not, for one, those of a label that has left."""
+    found = []
+    for name in names:
+        with suppress(FourfoldError):
+            snapshot.metric(name)
+            found.append(name)
+    return found

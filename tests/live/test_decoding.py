@@ -1,0 +1,218 @@
+import csv
+import io
+import json
+import os
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fourfold as ff
+from fourfold.files.table import ReadOptions
+from fourfold.live.sources.base import Wanted
+from fourfold.live.sources.decoding import Decoder
+from fourfold.live.sources.opening import open_source
+
+
+def wanted(*names, **options):
+    return Wanted(dict.fromkeys(names, "truth"), None, ReadOptions(named=names, **options))
+
+
+def rows_of(records):
+    if records is None:
+        return []
+    rows = zip(*(column.to_pylist() for column in records.columns.values()), strict=True)
+    return ["fault" if at in records.faults else row for at, row in enumerate(rows)]
+
+
+def decoded(data, fields, size=10**9, name="x"):
+    decoder, rows = Decoder(name, fields), []
+    for at in range(0, len(data), size):
+        rows += rows_of(decoder.decode(data[at : at + size], final=False))
+    return rows + rows_of(decoder.decode(b"", final=True))
+
+
+scalars = (
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text('a1é한"\\\n ', max_size=4)
+)
+keys = st.sampled_from(["a", "b", "c", "", "é"])
+values = st.recursive(
+    scalars, lambda x: st.lists(x, max_size=2) | st.dictionaries(keys, x), max_leaves=5
+)
+lines = st.builds(
+    lambda event, escaped, tight: json.dumps(event, ensure_ascii=escaped, separators=tight),
+    st.dictionaries(keys, values),
+    st.booleans(),
+    st.sampled_from([(",", ":"), (" ,\t", " : ")]),
+)
+
+
+@st.composite
+def damaged(draw):
+    line = draw(lines)
+    at = draw(st.integers(0, len(line)))
+    return (
+        line[:at]
+        + draw(st.text('{}[]",:-.e0tn ', max_size=1))
+        + line[at + draw(st.integers(0, 1)) :]
+    )
+
+
+def as_python_reads(line):
+    try:
+        event = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
+        found = [event.get("a"), event["b"].get("c") if isinstance(event.get("b"), dict) else None]
+        texts = [json.dumps(x) if isinstance(x, bool) else x for x in found]
+        return tuple(None if text is None else text.encode().decode() for text in texts)
+    except (ValueError, AttributeError):
+        return "fault"
+
+
+@settings(max_examples=300)
+@given(st.lists(lines | damaged(), max_size=5), st.integers(1, 200))
+def test_json_lines_equal_pythons_parser(texts, size):
+    texts = [text for text in texts if text.strip()]
+    rows = decoded("\r\n".join(texts).encode(), wanted("a", "b.c"), size, "x.jsonl")
+    for text, row in zip(texts, rows, strict=True):
+        expected = as_python_reads(text)
+        # A bad escape in a field that is not read does no harm.
+        assert row == expected or (expected == "fault" and "\\" in text)
+
+
+@given(
+    st.lists(st.tuples(*[st.text('ab,;"\né', min_size=1, max_size=4)] * 3), max_size=6),
+    st.sampled_from(",;\t"),
+    st.integers(1, 100),
+)
+def test_csv_equals_pythons_writer(rows, delimiter, size):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([("x", "Y", "z"), *rows])
+    data = text.getvalue().encode("utf-8-sig")
+    assert decoded(data, wanted("z", "y"), size) == [(z, y) for _, y, z in rows]
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_a_bad_csv_line_costs_only_itself(size):
+    data = b'a,b\n1, 2 \n3\n\n4,5,6\n"7,8\n9,"10"\n\xff,1\n,11'
+    expected = [("1", "2"), "fault", "fault", "fault", ("9", "10"), "fault", (None, "11")]
+    assert decoded(data, wanted("a", "b"), size) == expected
+
+
+@pytest.mark.parametrize("size", [3, 1000])
+def test_a_line_past_the_limit_is_one_fault(size):
+    data = b'{"a": 1}\n{"a": "%s"}\n{"a": 2}\n' % (b"x" * 200)
+    fields = wanted("a", limits=ff.Limits(line_bytes=50))
+    assert decoded(data, fields, size) == [("1",), "fault", ("2",)]
+
+
+def test_a_legacy_encoding_and_no_header():
+    fields = wanted("2", header=False, encoding="cp949")
+    assert decoded("1;고양이\n2;개\n".encode("cp949"), fields) == [("고양이",), ("개",)]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"), [(b"PAR1\0\0", "cannot be followed"), (b"x,y\n1,2\n", "no column 'a'")]
+)
+def test_what_can_never_be_read_is_refused(data, message):
+    with pytest.raises(ff.FourfoldError, match=message):
+        decoded(data, wanted("a"))
+
+
+def arrow_stream(writer=pa.ipc.new_stream, groups=(["x", "y"], ["x", "y"], ["z"])):
+    batches = [
+        pa.record_batch({"a": pa.array(labels).dictionary_encode(), "b": [{"c": 1}] * len(labels)})
+        for labels in groups
+    ]
+    sink = io.BytesIO()
+    with writer(sink, batches[0].schema) as stream:
+        for batch in batches:
+            stream.write_batch(batch)
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize("size", [1, 100, 10**6])
+def test_an_arrow_stream_in_any_pieces(size):
+    rows, fields = [(label, 1) for label in "xyxyz"], wanted("a", "b.c")
+    assert decoded(arrow_stream() * 2, fields, size) == rows * 2
+    assert decoded(arrow_stream()[:-20], fields, size) == [*rows[:4], "fault"]
+    assert decoded(arrow_stream(pa.ipc.new_file, [["x"]]), fields, size) == rows[:1]
+
+
+class Follower:
+    """Reads the field `a`. With `restarts`, each look is a new reader at the saved position."""
+
+    def __init__(self, path, restarts):
+        self.path, self.restarts, self.notes = path, restarts, []
+        self.source = self._open()
+
+    def _open(self):
+        return open_source(str(self.path), wanted("a"), True, self.notes.append)
+
+    def append(self, text, suffix=""):
+        with open(f"{self.path}{suffix}", "ab") as file:
+            file.write(text if isinstance(text, bytes) else text.encode())
+
+    def look(self):
+        if self.restarts:
+            self.source.close()
+            self.source = self._open()
+            self.source.seek(self.position) if hasattr(self, "position") else None
+        rows = rows_of(self.source.read())
+        while not self.source.caught_up:
+            rows += rows_of(self.source.read())
+        self.position = self.source.position()
+        return "".join(row[0] for row in rows)
+
+
+@pytest.fixture(params=[False, True], ids=["running", "restarted"])
+def follower(request, tmp_path):
+    (tmp_path / "events.log").touch()
+    follower = Follower(tmp_path / "events.log", request.param)
+    yield follower
+    follower.source.close()
+
+
+def test_a_half_written_line_waits_for_the_rest(follower):
+    for text, expected in [("a,", ""), ("b\n1,x\n2", "1"), ("3,x", ""), ("\n4,x\n", "234")]:
+        follower.append(text)
+        assert follower.look() == expected
+
+
+def test_rotation_loses_nothing(follower):
+    follower.append("a,b\n1,x\n")
+    assert follower.look() == "1"
+    os.rename(follower.path, f"{follower.path}.2")
+    follower.append("2,x\n3,x", ".2")
+    follower.append("b,a\nx,4\n", ".1")
+    follower.append("a,b\n5,x\n")
+    follower.append("a,b\n0,x\n", ".3")
+    for age, suffix in enumerate((".1", ".2", ".3")):
+        os.utime(f"{follower.path}{suffix}", (1000 - age,) * 2)
+    assert (follower.look(), follower.notes) == ("2345", [])
+
+
+@pytest.mark.parametrize("after", ["2", "2345678"])
+def test_a_truncated_file_is_read_from_its_start(follower, after):
+    follower.append('{"a": 0}\n{"a": 1}\n{"a"')
+    assert follower.look() == "01"
+    follower.path.write_text("".join(f'{{"a": {digit}}}\n' for digit in after))
+    assert follower.look() == after
+    assert "cut short or replaced" in follower.notes[0]
+
+
+def test_copy_and_truncate_finds_the_rest_in_the_copy(follower):
+    follower.append('{"a": 0}\n')
+    assert follower.look() == "0"
+    follower.append(follower.path.read_text() + '{"a": 1}\n', ".1")
+    follower.path.write_text('{"a": 2}\n')
+    assert follower.look() == "12"
+
+
+def test_a_followed_arrow_stream_keeps_its_dictionary(follower):
+    data = arrow_stream()
+    first = len(arrow_stream(groups=[["x", "y"]]))
+    follower.append(data[: first + 10])
+    assert follower.look() == "xy"
+    follower.append(data[first + 10 :])
+    assert follower.look() == "xyz"
