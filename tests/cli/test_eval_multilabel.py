@@ -74,6 +74,20 @@ def test_score_columns_with_a_threshold_each(write, threshold):
     assert found["metrics"] == pytest.approx(wanted["metrics"], rel=1e-12)
 
 
+@pytest.mark.parametrize("pred", [["p_heart_b", "p_heart_a"], ["second", "first"]])
+def test_words_that_belong_to_the_labels_stay(pred):
+    frame = {
+        "heart_a": [1],
+        "heart_b": [0],
+        "p_heart_b": [0],
+        "p_heart_a": [1],
+        "first": [0],
+        "second": [1],
+    }
+    found = ff.evaluate(frame, ["heart_a", "heart_b"], pred, multilabel=True)
+    assert (found.labels, found.accuracy()) == (("heart_a", "heart_b"), 1)
+
+
 def test_a_column_of_score_lists(write):
     path = write({"y": TRUTH, "s": DATA.scores.tolist()})
     found = ff.evaluate(path, "y", scores="s", labels=NAMES, score_type="logit", multilabel=True)

@@ -1,6 +1,7 @@
 """The arguments of one multilabel update: their shapes, and the label that each column is."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -159,7 +160,7 @@ class MultilabelBatch:
             if (names := getattr(sources[name], "names", None))
         }
         if labels is None and first not in named:
-            return tuple(range(width) if spelling is None else map(str, range(width)))
+            return _numbered(width, spelling is not None)
         if labels is None:
             labels = tuple(named[first] if spelling else typed_labels(named[first]))
             if len(set(labels)) < width:
@@ -177,7 +178,7 @@ class MultilabelBatch:
             if side.width is not None:
                 found[side.name] = np.append(np.arange(side.width), MISSING).astype(np.int32)
                 continue
-            book = book or {label: place for place, label in enumerate(self.labels)}
+            book = book or self.settings.places or {x: at for at, x in enumerate(self.labels)}
             places = found[side.name] = np.full(len(side.values), MISSING, np.int32)
             for code, value in enumerate(side.values):
                 try:
@@ -257,6 +258,11 @@ def _must_be_flags(side: Lists, lengths: set[int], labels: Sequence[Label] | Non
         return True
     firsts = side.ends[:-1][np.diff(side.ends) == 2]
     return lengths == {2} and bool((side.codes[firsts] == side.codes[firsts + 1]).any())
+
+
+@lru_cache(maxsize=4)
+def _numbered(width: int, spelled: bool) -> tuple[Label, ...]:
+    return tuple(map(str, range(width)) if spelled else range(width))
 
 
 def _cleaned(name: str, spelling: Spelling | None) -> str:

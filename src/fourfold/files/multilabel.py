@@ -1,7 +1,7 @@
 """From a source of rows with any number of labels to multilabel tallies."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -14,6 +14,7 @@ from fourfold.files.rows import Batch, Progress
 from fourfold.files.source import Source
 from fourfold.files.table import Kind
 from fourfold.files.types import as_grid
+from fourfold.inputs.labels import Label
 from fourfold.inputs.spelling import Spelling, parse_label
 from fourfold.snapshot.multilabel import MultilabelSnapshot
 from fourfold.tallies.multilabel import MultilabelTallies
@@ -44,7 +45,7 @@ def count_multilabel(
         # Batches come from several threads, but one of them folds the scores of all.
         threads = request.threads if request.score_type else 1
         engine = MultilabelEngine(_settings(plan), request.limits, threads, plan.spelling)
-        names = {role: _label_names(plan, role) for role in ("truth", "pred", "scores")}
+        names = _label_names(plan, engine.settings.labels)
         rows = plan.scan(lambda batch: _count(engine, plan, batch, names), progress)
     tallies = engine.freeze()
     skipped = Counter(tallies.skipped) + rows.skipped
@@ -110,19 +111,48 @@ def _settings(plan: Plan) -> MultilabelSettings:
     )
 
 
-def _label_names(plan: Plan, role: str) -> list[str]:
-    """The label that each of a role's columns names: for true_cat and true_dog, cat and dog."""
-    names = plan.names(role)
+def _label_names(plan: Plan, declared: Sequence[Label] | None) -> dict[str, list[str]]:
+    """For each role, the label that each column names: for p_cat and p_dog, cat and dog."""
+    found = {role: _matched_by_pattern(plan, role) for role in ("truth", "pred", "scores")}
+    if declared is not None:
+        labels = list(map(str, declared))
+        return {role: _as_labels(names, labels) or names for role, names in found.items()}
+    for role in ("pred", "scores"):
+        truth, short = found["truth"], _shortened(found[role])
+        if fitted := _as_labels(found[role], truth):
+            found[role] = fitted
+        elif len(truth) == 1:
+            found[role] = short
+        elif set(short) == set(_shortened(truth)):
+            found["truth"], found[role] = _shortened(truth), short
+    return found
+
+
+def _matched_by_pattern(plan: Plan, role: str) -> list[str]:
+    names, given = plan.names(role), names_in(getattr(plan.request, role))
+    if len(names) > 1 and len(given) == 1 and given[0].count("*") == 1:
+        return _without(names, *given[0].split("*"))
+    return names
+
+
+def _as_labels(names: list[str], labels: list[str]) -> list[str] | None:
+    """The labels, in the names' order, if each name is a label with the same text round it."""
+    label = max(labels, key=len, default="")
+    for name in names if label and len(names) == len(labels) else ():
+        if label in name and set(short := _without(names, *name.split(label, 1))) == set(labels):
+            return short
+    return None
+
+
+def _shortened(names: list[str]) -> list[str]:
     if len(names) < 2:
         return names
-    given = names_in(getattr(plan.request, role))
-    if len(given) == 1 and given[0].count("*") == 1:
-        before, after = given[0].split("*")
-    else:
-        before, after = _shared(names), _shared([name[::-1] for name in names])[::-1]
+    return _without(names, _shared(names), _shared([name[::-1] for name in names])[::-1])
+
+
+def _without(names: list[str], before: str, after: str) -> list[str]:
     short = [name.removeprefix(before).removesuffix(after) for name in names]
-    declared = plan.request.labels if isinstance(plan.request.labels, list | tuple) else ()
-    return names if set(names) == set(declared) or not all(short) else short
+    return short if all(short) and len(set(short)) == len(names) else names
 
 
 def _shared(names: list[str]) -> str:

@@ -184,7 +184,7 @@ def _paragraph(snapshot: "MultilabelSnapshot", name: MetricName) -> str:
         empty = amounts[np.isnan(apply(name, reader.row_counts(sizes)))].sum().item()
         fate = "counts as 0" if metric.zero_division else "is left out"
         return (
-            f"{title}, {name}, is {number(value)}. It is worked out for each row from that "
+            f"{title} ({name}) is {number(value)}. It is worked out for each row from that "
             "row's own labels, and then averaged over the rows."
             + f"\n  It is 0/0 for {amount(empty)} of the {rows}, and each of those {fate}, even "
             "one that rightly has no label." * bool(empty)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,11 @@ class MultilabelSettings:
     def single(self) -> Settings:
         """The settings that mean the same as for one label a row."""
         return Settings(labels=self.labels, missing=self.missing, score_type=self.score_type)
+
+    @cached_property
+    def places(self) -> dict[Label, int]:
+        """The place of each declared label."""
+        return {label: place for place, label in enumerate(self.labels or ())}
 
     @property
     def cutoff(self) -> Thresholds | None:

@@ -1,6 +1,6 @@
 """Multilabel tallies as a tree of plain values and arrays, for the saved form and state_dict."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ def to_state(tallies: MultilabelTallies) -> dict[str, Any]:
     sizes = Cells(tallies.sizes[tallies.kind_places])
     summaries = {name: getattr(tallies, name) for name in _SUMMARIES}
     return {
-        "settings": vars(tallies.settings).copy(),
+        "settings": {x.name: getattr(tallies.settings, x.name) for x in fields(tallies.settings)},
         "limits": asdict(tallies.limits),
         "labels": list(tallies.labels),
         "closed": tallies.closed,
