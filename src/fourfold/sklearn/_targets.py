@@ -72,11 +72,8 @@ class LabelCounts:
     def total(self) -> Any:
         return self.amounts.sum()
 
-    def wrong(self) -> Any:
-        return self.amounts[self.truth != self.pred].sum()
-
-    def right(self) -> Any:
-        return self.amounts[self.truth == self.pred].sum()
+    def right_and_wrong(self) -> tuple[Any, Any]:
+        return _split(self.amounts, self.truth != self.pred)
 
     def among(self, labels: Any) -> tuple[Array, Array, Array, int]:
         """The cells whose two labels are asked for, coded by their order, and how many labels."""
@@ -133,17 +130,8 @@ class IndicatorCounts:
     def total(self) -> Any:
         return len(self.truth) if self.weights is None else self.weights.sum()
 
-    def wrong(self) -> Any:
-        return self._weigh(self._differs())
-
-    def right(self) -> Any:
-        return self._weigh(~self._differs())
-
-    def _differs(self) -> Array:
-        return np.einsum("ij->i", self.truth ^ self.pred)  # type: ignore[no-any-return]
-
-    def _weigh(self, rows: Array) -> Any:
-        return np.count_nonzero(rows) if self.weights is None else self.weights[rows].sum()
+    def right_and_wrong(self) -> tuple[Any, Any]:
+        return _split(self.weights, np.einsum("ij->i", self.truth ^ self.pred))
 
     def typed_labels(self) -> Array:
         return np.arange(self.truth.shape[1])
@@ -152,13 +140,20 @@ class IndicatorCounts:
 Counts = LabelCounts | IndicatorCounts
 
 
+def _split(amounts: Array | None, wrong: Array) -> tuple[Any, Any]:
+    if amounts is None:
+        return np.count_nonzero(~wrong), np.count_nonzero(wrong)
+    return amounts[~wrong].sum(), amounts[wrong].sum()
+
+
 def count(y_true: Any, y_pred: Any, sample_weight: Any) -> Counts:
-    truth, pred = _column(y_true), _column(y_pred)
+    truth, pred = as_column(y_true), as_column(y_pred)
     expect(len(truth) == len(pred) > 0)
     weights = None if sample_weight is None else _weights(sample_weight, len(truth))
     if getattr(truth, "ndim", 1) == 2 or getattr(pred, "ndim", 1) == 2:
         expect(np.shape(truth) == np.shape(pred))
         expect(weights is None or weights.dtype in (np.int64, np.float64))
+        _expect_plain(weights)
         return IndicatorCounts(_flags(truth), _flags(pred), weights)
     dtypes = _dtype(truth), _dtype(pred)
     expect((dtypes[0].kind in "OU") == (dtypes[1].kind in "OU"))
@@ -175,6 +170,19 @@ def count(y_true: Any, y_pred: Any, sample_weight: Any) -> Counts:
     return LabelCounts(labels, truths, preds, amounts, weights is not None, any_hit, dtypes)
 
 
+def right_and_wrong(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Any, Any]:
+    """The rows, or their weight."""
+    truth, pred = as_column(y_true), as_column(y_pred)
+    if sample_weight is None and all(
+        _dtype(x).kind in "biu" and x.ndim == 1 for x in (truth, pred)
+    ):
+        # Any integer is a label, so there is nothing to check and no table to fill.
+        expect(len(truth) == len(pred))
+        right = np.count_nonzero(truth == pred)
+        return right, len(truth) - right
+    return count(truth, pred, sample_weight).right_and_wrong()
+
+
 def count_labels(y_true: Any, y_pred: Any, sample_weight: Any) -> LabelCounts:
     counts = count(y_true, y_pred, sample_weight)
     if not isinstance(counts, LabelCounts):
@@ -183,6 +191,7 @@ def count_labels(y_true: Any, y_pred: Any, sample_weight: Any) -> LabelCounts:
 
 
 def _by_sorting(truth: Any, pred: Any, weights: Any) -> _Cells:
+    _expect_plain(weights)
     both = np.concatenate([truth, pred])
     try:
         labels = np.unique(both)
@@ -199,6 +208,7 @@ def _by_counting(truth: Any, pred: Any, weights: Any) -> _Cells:
     try:
         engine.update(truth, pred, weights=weights)
         tallies = engine.freeze()
+        expect(tallies.labels)
         if tallies.skipped:
             # A counter skips rows of weight 0, but in scikit-learn they still bring their labels.
             return _with_weightless(tallies, truth, pred)
@@ -219,7 +229,7 @@ def _with_weightless(weighted: Tallies, truth: Any, pred: Any) -> _Cells:
     )
 
 
-def _column(value: Any) -> Any:
+def as_column(value: Any) -> Any:
     """A NumPy vector or matrix, or an Arrow array of text, which NumPy would be slow to take."""
     if type(value) is not np.ndarray:
         expect(isinstance(value, list | tuple | range) or hasattr(value, "__array__"))
@@ -263,8 +273,11 @@ def _weights(value: Any, rows: int) -> Array:
     except (TypeError, ValueError, RuntimeError):
         raise Unusual from None
     expect(weights.shape == (rows,) and weights.dtype.kind in "biuf")
-    expect(weights.min() >= 0 and 0 < weights.max() < np.inf)
     return weights
+
+
+def _expect_plain(weights: Array | None) -> None:
+    expect(weights is None or (weights.min() >= 0 and 0 < weights.max() < np.inf))
 
 
 def _flags(matrix: Array) -> Array:

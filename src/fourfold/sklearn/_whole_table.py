@@ -7,7 +7,7 @@ import numpy as np
 
 from fourfold.inputs.arrays import Array
 from fourfold.sklearn._fallback import expect, expect_choice, expect_flags, or_sklearn, warn
-from fourfold.sklearn._targets import IndicatorCounts, LabelCounts, count, count_labels
+from fourfold.sklearn._targets import LabelCounts, as_column, count, count_labels, right_and_wrong
 
 
 @or_sklearn
@@ -26,7 +26,7 @@ def confusion_matrix(
     if normalize is None:
         return matrix
     totals = matrix.sum(axis={"true": 1, "pred": 0, "all": None}[normalize], keepdims=True)
-    return matrix / np.where(totals == 0, 1, totals)  # type: ignore[no-any-return]
+    return matrix / np.where(totals == 0, 1, totals)
 
 
 @or_sklearn
@@ -35,8 +35,8 @@ def accuracy_score(
 ) -> float:
     """The share of rows that are right, as `sklearn.metrics.accuracy_score`."""
     expect_flags(normalize)
-    counts = count(y_true, y_pred, sample_weight)
-    return float(counts.right() / counts.total() if normalize else counts.right())
+    right, wrong = right_and_wrong(y_true, y_pred, sample_weight)
+    return float(right / (right + wrong) if normalize else right)
 
 
 @or_sklearn
@@ -45,18 +45,20 @@ def zero_one_loss(
 ) -> float:
     """The share of rows that are wrong, as `sklearn.metrics.zero_one_loss`."""
     expect_flags(normalize)
-    counts = count(y_true, y_pred, sample_weight)
+    right, wrong = right_and_wrong(y_true, y_pred, sample_weight)
     if normalize:
-        return 1 - float(counts.right() / counts.total())
-    return float(counts.wrong()) if sample_weight is None else np.float64(counts.wrong())
+        return 1 - float(right / (right + wrong))
+    return float(wrong) if sample_weight is None else np.float64(wrong)
 
 
 @or_sklearn
 def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     """The share of labels that are wrong, as `sklearn.metrics.hamming_loss`."""
-    counts = count(y_true, y_pred, sample_weight)
-    if not isinstance(counts, IndicatorCounts):
-        return float(counts.wrong() / counts.total())
+    truth = as_column(y_true)
+    if getattr(truth, "ndim", 1) == 1:
+        right, wrong = right_and_wrong(truth, y_pred, sample_weight)
+        return float(wrong / (right + wrong))
+    counts = count(truth, y_pred, sample_weight)
     hits, predicted, actual = counts.sums()
     loss = ((predicted - hits) + (actual - hits)).mean() / counts.total()
     return float(loss) if sample_weight is None else np.float64(loss)
