@@ -1,0 +1,181 @@
+"""Lightning: a callback that logs exact metrics at the end of each epoch."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from fourfold.counters.epochs import EpochMetrics
+from fourfold.errors import FourfoldError, require, warn
+
+if not TYPE_CHECKING:
+    require("lightning", "lightning", "fourfold.lightning")
+
+import torch.distributed as dist
+from lightning.pytorch import Callback
+from lightning.pytorch.utilities import CombinedLoader
+from torch.utils.data import DistributedSampler
+
+from fourfold.torch import update
+
+__all__ = ["LogMetrics"]
+
+_ARGUMENTS = ("truth", "pred", "scores", "weights", "by")
+_STAGES = ("train", "val", "test")
+
+
+class LogMetrics(Callback):  # type: ignore[misc]
+    """Counts what each step returns, and logs the metrics of all ranks' rows once an epoch.
+
+    A step takes part by returning a dict with "truth", and "pred" or "scores"; "weights" and "by"
+    are optional. Metrics are logged as "val/f1.macro", or as "val/1/f1.macro" for the second of
+    several data loaders. `snapshots` holds each one's latest epoch, under "val" or "val/1".
+
+    Args:
+        metrics: Names such as "accuracy", "f1.macro" or "recall[3]".
+        prefix: Goes before every logged name, and tells two of these callbacks apart.
+        multilabel: Count with a `MultilabelCounter` instead of a `ConfusionCounter`.
+        settings: The counter's arguments, such as `labels`, `ignore` and `class_axis`.
+    """
+
+    def __init__(
+        self,
+        metrics: str | Iterable[str] = ("accuracy", "f1.macro"),
+        *,
+        prefix: str = "",
+        multilabel: bool = False,
+        **settings: Any,
+    ) -> None:
+        self._metrics = EpochMetrics(metrics, multilabel, settings)
+        self._prefix = prefix
+        self._counters: dict[str, dict[int, Any]] = {stage: {} for stage in _STAGES}
+        self.snapshots: dict[str, Any] = {}
+
+    @property
+    def state_key(self) -> str:
+        return f"fourfold.LogMetrics({self._prefix})"
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        """Forget an interrupted run. Lightning loads any checkpoint after this."""
+        self._counters = {stage: {} for stage in _STAGES}
+
+    def on_train_batch_end(
+        self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        self._count("train", 0, batch_idx, outputs)
+
+    def on_validation_batch_end(
+        self,
+        trainer: Any,
+        pl_module: Any,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if not trainer.sanity_checking:
+            self._count("val", dataloader_idx, batch_idx, outputs)
+
+    def on_test_batch_end(
+        self,
+        trainer: Any,
+        pl_module: Any,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        self._count("test", dataloader_idx, batch_idx, outputs)
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        self._log("train", pl_module, trainer.train_dataloader)
+
+    def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        if not trainer.sanity_checking:
+            self._log("val", pl_module, trainer.val_dataloaders)
+
+    def on_test_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        self._log("test", pl_module, trainer.test_dataloaders)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A collective, since Lightning calls it on every rank but saves only rank 0's answer."""
+        return {
+            stage: {loader: each.state_dict() for loader, each in _gathered(counters).items()}
+            for stage, counters in self._counters.items()
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        restored: dict[str, dict[int, Any]] = {stage: {} for stage in _STAGES}
+        for stage, states in state_dict.items():
+            for loader, state in states.items():
+                restored[stage][loader] = counter = self._metrics.new_counter()
+                counter.load_state_dict(state)
+        # The state has all ranks' rows, so one rank alone may hold it.
+        if not _is_distributed() or dist.get_rank() == 0:
+            self._counters = restored
+
+    def _count(self, stage: str, loader: int, batch_idx: int, outputs: Any) -> None:
+        counters = self._counters[stage]
+        # A run that resumes after an epoch's last batch never reaches the end of that epoch.
+        if batch_idx == 0:
+            counters.pop(loader, None)
+        if not isinstance(outputs, Mapping):
+            return
+        given = {name: outputs[name] for name in _ARGUMENTS if name in outputs}
+        if "truth" in given:
+            if loader not in counters:
+                counters[loader] = self._metrics.new_counter()
+            update(counters[loader], **given)
+        elif "pred" in given or "scores" in given:
+            raise FourfoldError(f'A {stage} step returned predictions but no "truth". Add it.')
+
+    def _log(self, stage: str, module: Any, loaders: Any) -> None:
+        counters, self._counters[stage] = _gathered(self._counters[stage]), {}
+        loaders = CombinedLoader(loaders).flattened
+        if not counters and stage != "train" and not self.snapshots:
+            warn(
+                f'LogMetrics counted no {stage} rows. Have the step return {{"truth": ..., '
+                '"pred": ...} or {"truth": ..., "scores": ...}.'
+            )
+        for loader, counter in counters.items():
+            # Several training loaders feed one step together.
+            several = len(loaders) > 1 and stage != "train"
+            name = f"{stage}/{loader}" if several else stage
+            for each in [loaders[loader]] if several else loaders:
+                _warn_if_padded(name, each)
+            self.snapshots[name] = snapshot = counter.snapshot()
+            values = self._metrics.values(snapshot, f"{self._prefix}{name}/")
+            # The ranks agree already. Lightning warns unless it syncs, and a maximum never rounds.
+            module.log_dict(values, sync_dist=True, reduce_fx="max")
+
+
+def _is_distributed() -> bool:
+    return bool(dist.is_available() and dist.is_initialized())
+
+
+def _gathered(counters: dict[int, Any]) -> dict[int, Any]:
+    """Each loader's counts from all ranks, in one collective, since a rank may lack a loader."""
+    if not _is_distributed():
+        return counters
+    ranks: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(ranks, counters)
+    whole: dict[int, Any] = {}
+    for of_rank in ranks:
+        for loader, counter in of_rank.items():
+            if whole.setdefault(loader, counter) is not counter:
+                whole[loader].merge(counter)
+    return dict(sorted(whole.items()))
+
+
+def _warn_if_padded(name: str, loader: Any) -> None:
+    sampler = getattr(getattr(loader, "batch_sampler", loader), "sampler", None)
+    sampler = getattr(loader, "sampler", None) if sampler is None else sampler
+    if not isinstance(sampler, DistributedSampler):
+        return
+    rows, dealt = len(sampler.dataset), sampler.total_size
+    if dealt != rows:
+        advice = " For exact metrics, give its DataLoader sampler=fourfold.torch.EvalSampler(data)."
+        warn(
+            f"The {name} sampler {'padded' if dealt > rows else 'cut'} {rows:,} rows to {dealt:,} "
+            f"so that all ranks have equally many, and the {name} metrics count those {dealt:,}."
+            + advice
+            * (name != "train")
+        )

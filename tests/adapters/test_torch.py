@@ -1,0 +1,184 @@
+import io
+
+import numpy as np
+import pytest
+import sklearn.metrics
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.ranks import run_example, run_ranks
+
+import fourfold as ff
+
+pytestmark = pytest.mark.integration
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture(scope="module")
+def adapter(torch):
+    import fourfold.torch
+
+    return fourfold.torch
+
+
+@pytest.fixture(scope="module")
+def remote(torch):
+    """A CPU tensor that says it is elsewhere, and notes the type of all that leaves it."""
+
+    class Remote(torch.Tensor):
+        is_cpu = False
+        copied = []  # noqa: RUF012
+
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            if function.__name__ in ("cpu", "numpy", "tolist", "__array__"):
+                cls.copied.append(args[0].dtype)
+            return super().__torch_function__(function, types, args, kwargs)
+
+    return Remote
+
+
+@pytest.fixture(scope="module")
+def ranks(torch, tmp_path_factory):
+    return run_ranks("support.torch_ranks", tmp_path_factory.mktemp("ranks"))
+
+
+def test_ranks_with_different_labels_merge_and_keep_their_own_rows(ranks):
+    for report, own_rows in zip(ranks, (2, 1), strict=True):
+        first, second, own = report["labels differ"]
+        assert first.labels == ("a", "b", "c")
+        assert first.matrix.tolist() == [[1, 0, 0], [1, 0, 0], [0, 1, 0]]
+        assert second == first
+        assert own.rows == own_rows
+
+
+def test_ranks_with_no_rows(ranks):
+    for report in ranks:
+        assert report["no rows"].rows == 0
+        assert report["one rank has no rows"].matrix.tolist() == [[0, 0], [1, 1]]
+
+
+def test_three_rows_on_two_ranks_are_not_padded(ranks):
+    assert [report["three rows"].accuracy() for report in ranks] == [1 / 3, 1 / 3]
+
+
+def test_score_metrics_across_ranks(ranks):
+    from support.torch_ranks import scored_rows
+
+    truth, logits = scored_rows()
+    expected = sklearn.metrics.roc_auc_score(truth, logits.double().softmax(1), multi_class="ovr")
+    for report in ranks:
+        assert report["scores"].rows == 1001
+        assert report["scores"].metric("roc_auc.macro") == pytest.approx(expected, rel=1e-12)
+
+
+def test_multilabel_across_ranks(ranks):
+    assert [report["multilabel"].metric("precision.micro") for report in ranks] == [2 / 3, 2 / 3]
+
+
+def test_a_group_of_some_ranks(ranks):
+    assert "not in the group" in ranks[0]["group"]
+    assert ranks[1]["group"] == 500
+
+
+def test_unlike_settings_are_refused_on_every_rank(ranks):
+    assert all("ignore is 0 in one and 1 in the other" in report["unlike"] for report in ranks)
+
+
+def test_merged_without_a_process_group(adapter):
+    counter = ff.ConfusionCounter()
+    adapter.update(counter, truth=[0, 1], pred=[1, 1])
+    assert adapter.merged(counter) == counter.snapshot()
+    with pytest.raises(ff.FourfoldError, match="takes a counter"):
+        adapter.merged(counter.snapshot())
+
+
+def test_truth_and_pred_must_be_named(adapter):
+    with pytest.raises(TypeError):
+        adapter.update(ff.ConfusionCounter(), [0], [1])
+
+
+@given(rows=st.integers(0, 20), world=st.integers(1, 6))
+def test_the_sampler_deals_each_row_once(adapter, rows, world):
+    samplers = [adapter.EvalSampler(range(rows), world, rank) for rank in range(world)]
+    assert sorted(row for sampler in samplers for row in sampler) == list(range(rows))
+    assert all(len(sampler) == len(list(sampler)) for sampler in samplers)
+
+
+def test_the_sampler_refuses_a_rank_beyond_the_world(adapter):
+    with pytest.raises(ff.FourfoldError, match="below num_replicas"):
+        adapter.EvalSampler(range(3), 2, 2)
+
+
+def test_state_loads_with_weights_only(torch, adapter):
+    counter, restored = (ff.ConfusionCounter(score_type="logit") for _ in range(2))
+    rows = {"truth": torch.tensor([0, 1, 2]), "weights": torch.rand(3), "by": ["a", "b", "a"]}
+    adapter.update(counter, scores=torch.randn(3, 3, requires_grad=True), **rows)
+    torch.save({"metrics": counter.state_dict()}, file := io.BytesIO())
+    file.seek(0)
+    restored.load_state_dict(torch.load(file, weights_only=True)["metrics"])
+    assert restored.snapshot() == counter.snapshot()
+
+
+@settings(max_examples=150)
+@given(
+    seed=st.integers(0, 2**16),
+    classes=st.sampled_from([2, 3, 128, 129]),
+    shape=st.sampled_from([(1,), (7,), (5, 1), (2, 3), (2, 3, 4)]),
+    axis=st.sampled_from([-1, 1]),
+    dtype=st.sampled_from(["float32", "float16", "bfloat16", "float64"]),
+    labels=st.sampled_from([None, "reversed", "text", "too few", "booleans"]),
+    extras=st.sets(st.sampled_from(["ignore", "nan", "skip", "weights", "by", "stray"])),
+)
+def test_reducing_on_the_device_changes_nothing(
+    torch, adapter, remote, seed, classes, shape, axis, dtype, labels, extras
+):
+    rng = np.random.default_rng(seed)
+    scores = rng.choice([-np.inf, 0, 1, 1, 2, np.inf], (*shape, classes))
+    if "nan" in extras:
+        scores[rng.random(shape) < 0.3, rng.integers(classes)] = np.nan
+    scores = torch.tensor(np.moveaxis(scores, -1, axis)).to(getattr(torch, dtype))
+    truth = rng.integers(0, classes + ("stray" in extras), shape)
+    options = {"class_axis": axis, "missing": "skip" if "skip" in extras else "error"}
+    if labels == "text":
+        truth, options["labels"] = truth.astype(str), list(map(str, range(classes)))
+    elif labels == "booleans":
+        truth = torch.tensor(truth > 0)
+    else:
+        declared = {"reversed": range(classes)[::-1], "too few": classes - 1}
+        options["labels"] = declared.get(labels)
+        if "ignore" in extras:
+            truth[rng.random(shape) < 0.3] = options["ignore"] = 255
+        truth = torch.tensor(truth)
+    columns = {
+        key: torch.tensor(rng.integers(0, 3, shape[0])) for key in extras & {"weights", "by"}
+    }
+
+    def outcome(scores):
+        counter = ff.ConfusionCounter(**options)
+        try:
+            adapter.update(counter, truth=truth, scores=scores, **columns)
+        except ff.FourfoldError as error:
+            assert counter.snapshot().rows == 0
+            return str(error)
+        return counter.snapshot(), repr(counter.snapshot().labels)
+
+    remote.copied.clear()
+    got, expected = outcome(scores.as_subclass(remote)), outcome(scores)
+    assert got == expected
+    if not isinstance(expected, str):
+        assert set(remote.copied) == {torch.int8 if classes <= 128 else torch.int32}
+
+
+def test_score_metrics_copy_the_scores(torch, adapter, remote):
+    counter = ff.ConfusionCounter(score_type="logit")
+    logits = torch.tensor([7, 8, 9, 10], dtype=torch.bfloat16).as_subclass(remote)
+    adapter.update(counter, truth=torch.tensor([0, 0, 1, 1]), scores=logits)
+    assert counter.snapshot().roc_auc() == 1
+
+
+def test_the_digits_example(torch, tmp_path):
+    assert "397 rows on 2 ranks equal scikit-learn's" in run_example("torch_digits.py", tmp_path)

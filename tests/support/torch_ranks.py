@@ -1,0 +1,55 @@
+"""What each of two ranks does for the tests of fourfold.torch."""
+
+import torch
+import torch.distributed as dist
+from support.ranks import as_rank
+
+import fourfold as ff
+from fourfold.torch import EvalSampler, merged, update
+
+
+def scored_rows():
+    generator = torch.Generator().manual_seed(0)
+    truth = torch.randint(0, 4, (1001,), generator=generator)
+    return truth, torch.randn(1001, 4, generator=generator) + torch.eye(4)[truth]
+
+
+def main():
+    with as_rank() as (rank, _, report):
+        counter = ff.ConfusionCounter()
+        update(counter, truth=[["a", "b"], ["c"]][rank], pred=[["a", "a"], ["b"]][rank])
+        report["labels differ"] = merged(counter), merged(counter), counter.snapshot()
+
+        counter = ff.ConfusionCounter()
+        report["no rows"] = merged(counter)
+        if rank == 1:
+            update(counter, truth=[1, 1], pred=[1, 0])
+        report["one rank has no rows"] = merged(counter)
+
+        counter = ff.ConfusionCounter()
+        for row in EvalSampler(range(3)):
+            update(counter, truth=[0], pred=[min(row, 1)])
+        report["three rows"] = merged(counter)
+
+        counter, (truth, logits) = ff.ConfusionCounter(score_type="logit"), scored_rows()
+        rows = list(EvalSampler(truth))
+        update(counter, truth=truth[rows], scores=logits[rows])
+        report["scores"] = merged(counter)
+        alone = dist.new_group([1])
+        try:
+            report["group"] = merged(counter, alone).rows
+        except ff.FourfoldError as error:
+            report["group"] = str(error)
+
+        counter = ff.MultilabelCounter()
+        update(counter, truth=torch.tensor([[1, 0]]), pred=torch.tensor([[1, rank]]))
+        report["multilabel"] = merged(counter)
+
+        try:
+            merged(ff.ConfusionCounter(ignore=rank))
+        except ff.FourfoldError as error:
+            report["unlike"] = str(error)
+
+
+if __name__ == "__main__":
+    main()
