@@ -26,6 +26,7 @@ from fourfold.files.table import (
     reading,
     rows_from,
 )
+from fourfold.files.types import arrow_numbers
 
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError)
 _FAULTS = (*ZIP_FAULTS, SyntaxError, TypeError, tokenize.TokenError)
@@ -38,6 +39,8 @@ def to_arrow(values: np.ndarray) -> Array:
     if values.ndim > 1:
         inner = to_arrow(values.reshape(-1, *values.shape[2:]))
         return pa.FixedSizeListArray.from_arrays(inner, values.shape[1])
+    if values.dtype.kind in "iuf" and not np.ma.isMaskedArray(values):
+        return arrow_numbers(values)
     return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False))
 
 

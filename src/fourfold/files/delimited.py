@@ -238,7 +238,8 @@ class DelimitedTable(Table):
         if data.count(b'"', start, end + 1) % 2:
             return
         first = Grammar(grammar.delimiter, quotes=False).record(data, start, block.stop)[0][0]
-        if data.find(b"\n" + first, block.start, start) < 0:
+        is_new = data.find(b"\n" + first, block.start, start) < 0
+        if is_new and not data.startswith(first, block.start, start):
             check_last_row(
                 cell_text(first).strip('"'),
                 Pick(0, Kind.LABEL) in picks,

@@ -100,7 +100,7 @@ def _likeliest_delimiter(head: bytes, start: int, options: ReadOptions) -> bytes
     return max(merits, key=lambda delimiter: merits[delimiter])
 
 
-def _merit(rows: Sequence[Row], delimiter: bytes, options: ReadOptions) -> tuple[int, float]:
+def _merit(rows: Sequence[Row], delimiter: bytes, options: ReadOptions) -> tuple[float, float]:
     """How many of the wanted names a delimiter brings out, and then how even it makes the rows."""
     at, matches = (0, 0) if options.header is False else row_with_names(rows, options)
     width = len(rows[at]) if matches else usual_width(rows)
@@ -112,7 +112,7 @@ def _merit(rows: Sequence[Row], delimiter: bytes, options: ReadOptions) -> tuple
     if width < 2:
         return 0, 0
     if delimiter != SPACES:
-        return matches, evenness + matches
+        return matches, evenness
     if matches and usual_width(rows[at:]) in (width, width + 1):
         return matches, evenness * 0.9
     numeric = all(is_number(cell) for row in rows[1:] for cell in row)

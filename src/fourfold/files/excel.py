@@ -59,7 +59,7 @@ class ExcelTable(Table):
                 )
             return sheets[titles.index(options.sheet)]
 
-        def merit(sheet: Any) -> tuple[int, bool]:
+        def merit(sheet: Any) -> tuple[float, bool]:
             rows = [cells for _, cells in islice(_filled_rows(sheet), _SAMPLE_ROWS)]
             return row_with_names(rows, options)[1], bool(rows)
 

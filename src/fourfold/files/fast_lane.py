@@ -1,8 +1,6 @@
 """Plain blocks of delimited text, split by kernels. Any other block is left to another parser."""
 
-import threading
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +8,7 @@ import pyarrow as pa
 from fourfold.files.blocks import Block
 from fourfold.files.records import NO_DELIMITER, SPACES, Grammar
 from fourfold.files.table import Array, Kind, Pick
-from fourfold.files.types import texts_of
+from fourfold.files.types import arrow_numbers, pooled, texts_of
 from fourfold.kernels.delimited import SPARE, find_cells, gather_cells, rows_end_lines
 from fourfold.kernels.encoding import encode_bytes
 
@@ -20,7 +18,6 @@ _MOST_LABELS = 4096
 class FastLane:
     def __init__(self, grammar: Grammar, width: int, picks: Sequence[Pick]) -> None:
         self._grammar, self._width, self._picks = grammar, width, picks
-        self._scratch = threading.local()
 
     def parse(self, block: Block) -> list[Array] | None:
         """The columns, or None where the block is not plain."""
@@ -30,7 +27,7 @@ class FastLane:
             return None
         delimiter = ord("\n" if grammar.delimiter == NO_DELIMITER else grammar.delimiter)
         quotes = grammar.has_quotes(block.data, block.start, block.stop)
-        starts = self._reused("starts", len(text) + SPARE, np.uint32)
+        starts = pooled(len(text) + SPARE, np.uint32)
         cells, rows = find_cells(text, delimiter, quotes, starts)
         if (
             rows < 1
@@ -40,14 +37,14 @@ class FastLane:
             return None
         columns = []
         for position, kind in self._picks:
-            ends = self._reused("ends", rows + 1, np.int32)
-            cell_bytes = self._reused("cells", len(text) + SPARE, np.uint8)
+            ends = pooled(rows + 1, np.int32)
+            cell_bytes = pooled(len(text) + SPARE, np.uint8)
             gather_cells(text, starts, position, width, quotes, ends, cell_bytes)
             cell_bytes = cell_bytes[: ends[-1]]
             if quotes and (cell_bytes == ord('"')).any():
                 return None
             column = _coded(ends, cell_bytes) if kind is Kind.LABEL else None
-            columns.append(_strings(ends.copy(), cell_bytes.copy()) if column is None else column)
+            columns.append(_strings(ends, cell_bytes) if column is None else column)
         try:
             for column in columns:
                 texts_of(column).validate(full=True)
@@ -55,23 +52,15 @@ class FastLane:
             return None
         return columns
 
-    def _reused(self, name: str, length: int, dtype: Any) -> np.ndarray:
-        """This thread's own scratch. Fresh memory would cost a page fault every 4 KB."""
-        held: np.ndarray = getattr(self._scratch, name, np.empty(0, dtype))
-        if len(held) < length:
-            held = np.empty(length + length // 8, dtype)
-            setattr(self._scratch, name, held)
-        return held[:length]
 
-
-def _strings(ends: np.ndarray, cell_bytes: Any) -> Array:
+def _strings(ends: np.ndarray, cell_bytes: np.ndarray) -> Array:
     return pa.StringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(cell_bytes))
 
 
 def _coded(ends: np.ndarray, cell_bytes: np.ndarray) -> Array | None:
     """The cells as a dictionary, unless they are too varied."""
     rows = len(ends) - 1
-    codes, found = np.empty(rows, np.uint16), np.empty((_MOST_LABELS, 3), np.int64)
+    codes, found = pooled(rows, np.uint16), np.empty((_MOST_LABELS, 3), np.int64)
     slots = np.zeros(4 * 2 * _MOST_LABELS, np.uint64)
     done, count = encode_bytes(cell_bytes, 0, ends, None, slots, found, codes)
     if done < rows:
@@ -79,5 +68,5 @@ def _coded(ends: np.ndarray, cell_bytes: np.ndarray) -> Array | None:
     firsts, sizes = found[:count, 0], found[:count, 2]
     bounds = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
     places = np.arange(bounds[-1]) + np.repeat(ends[firsts] - bounds[:-1], sizes)
-    indices = pa.Array.from_buffers(pa.uint16(), rows, [None, pa.py_buffer(codes)])
+    indices = arrow_numbers(codes)
     return pa.DictionaryArray.from_arrays(indices, _strings(bounds, cell_bytes[places]), safe=False)

@@ -50,13 +50,16 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def row_with_names(rows: Sequence[Row], options: ReadOptions) -> tuple[int, int]:
-    """The first row with the most of the names that were asked for, and how many it has."""
+def row_with_names(rows: Sequence[Row], options: ReadOptions) -> tuple[int, float]:
+    """The first row with the most of the names that were asked for, and how many it has.
+
+    Where no row has any, the conventional names stand in, and count for less than one of those.
+    """
     asked = {loose(name) for name in options.named if not is_position(name)}
     for names in (asked, _USUAL if not options.named or asked else set()):
         found = [len(names.intersection(map(loose, row))) for row in rows[:50] if names]
         if any(found):
-            return found.index(max(found)), max(found)
+            return found.index(max(found)), max(found) / (1 if names is asked else len(_USUAL))
     return 0, 0
 
 

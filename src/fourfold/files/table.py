@@ -24,7 +24,7 @@ class Kind(Enum):
     """What a column is wanted as."""
 
     LABEL = "label"
-    """Few distinct values, so text may come as a dictionary."""
+    """Few distinct values, so the column may come as a dictionary."""
     NUMBER = "number"
     """Numbers, or a list of numbers a row."""
     VALUE = "value"

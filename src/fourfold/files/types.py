@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fourfold.files.table import Array, Table
+from fourfold.inputs.arrow import items_in, numeric_dtype
 
 _TEXT = ("string", "large_string", "string_view", "binary", "large_binary", "binary_view")
 Path = tuple[int, ...]
@@ -23,6 +25,29 @@ def is_list(kind: Any) -> bool:
 def texts_of(array: Array) -> Array:
     """A column's strings, each only once where it is a dictionary."""
     return array.dictionary if pa.types.is_dictionary(array.type) else array
+
+
+def arrow_numbers(values: np.ndarray, is_valid: np.ndarray | None = None) -> Array:
+    """Without a copy, and without `pyarrow.array`, whose first call imports pandas."""
+    data = pa.py_buffer(np.require(values, values.dtype.newbyteorder("="), ["C", "A"]))
+    kind = pa.from_numpy_dtype(values.dtype.newbyteorder("="))
+    return pa.Array.from_buffers(kind, len(values), [_bitmap(is_valid), data])
+
+
+def pooled(length: int, dtype: Any) -> np.ndarray:
+    """Like `numpy.empty`, from Arrow's pool, which reuses pages where malloc would fault anew."""
+    return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)
+
+
+def arrow_strings(values: Sequence[bytes | None]) -> Array:
+    ends = np.cumsum([0, *(len(value or b"") for value in values)], dtype=np.int32)
+    validity = _bitmap(np.array([value is not None for value in values], np.bool_))
+    data = pa.py_buffer(b"".join(filter(None, values)))
+    return pa.StringArray.from_buffers(len(values), pa.py_buffer(ends), data, validity)
+
+
+def _bitmap(flags: np.ndarray | None) -> Any:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
 def _leaves(fields: Any, prefix: str = "", above: Path = ()) -> Iterator[tuple[str, Path, Any]]:
@@ -70,4 +95,6 @@ def as_grid(array: Array) -> Any:
         values = values.flatten()
     if len(shape) == 1 or values.null_count or is_list(values.type):
         return array
+    if dtype := numeric_dtype(values):
+        return items_in(values, dtype).reshape(shape)
     return values.to_numpy(zero_copy_only=False).reshape(shape)

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numpy.typing import NDArray
 
-from fourfold.kernels.intrinsics import address_of, on_stack, operation, popcount, trailing_zeros
+from fourfold.kernels.intrinsics import on_stack, popcount, trailing_zeros
 from fourfold.kernels.jit import inline, kernel
+from fourfold.kernels.lanes import as_bits, load_lanes, splat, store_lanes
 
 Array = NDArray[Any]
 
@@ -18,37 +17,9 @@ _LF, _CR, _QUOTE = 10, 13, 34
 _ONE, _LAST = np.uint64(1), np.uint64(63)
 
 
-@operation
-def _bytes_equal(typing: Any, address: Any, byte: Any) -> Any:
-    """A bit for each of the 64 bytes at an address that has this value."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, zeros = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(32), 64)([0] * 64)
-        text = builder.load(builder.inttoptr(args[0], kind.as_pointer()), align=1)
-        wanted = builder.insert_element(kind([0] * 64), args[1], ir.IntType(32)(0))
-        flags = builder.icmp_unsigned("==", text, builder.shuffle_vector(wanted, wanted, zeros))
-        return builder.bitcast(flags, ir.IntType(64))
-
-    return types.uint64(types.int64, types.uint8), emit
-
-
-@operation
-def _copy_16(typing: Any, source: Any, target: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = ir.VectorType(ir.IntType(8), 16).as_pointer()
-        piece = builder.load(builder.inttoptr(args[0], pointer), align=1)
-        builder.store(piece, builder.inttoptr(args[1], pointer), align=1)
-        return context.get_dummy_value()
-
-    return types.void(types.int64, types.int64), emit
-
-
-@operation
-def _pointer_value(typing: Any, pointer: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ptrtoint(args[0], ir.IntType(64))
-
-    return types.int64(pointer), emit
+@inline
+def _bytes_equal(piece: Any, byte: int) -> Any:
+    return as_bits(piece == splat(np.uint8(byte), 64))
 
 
 @inline
@@ -75,11 +46,11 @@ def find_cells(text: Array, delimiter: int, quotes: bool, out: Array) -> tuple[i
     inside = faults = after_return = after_closer = np.uint64(0)
     after_edge = _ONE
     for at in range(0, len(text), 64):
-        address = address_of(text) + at if at < whole else _pointer_value(tail)
-        feeds, returns = _bytes_equal(address, _LF), _bytes_equal(address, _CR)
-        ends = feeds | _bytes_equal(address, delimiter)
+        piece = load_lanes(text, at, 64) if at < whole else load_lanes(tail, 0, 64)
+        feeds, returns = _bytes_equal(piece, _LF), _bytes_equal(piece, _CR)
+        ends = feeds | _bytes_equal(piece, delimiter)
         if quotes:
-            marks = _bytes_equal(address, _QUOTE)
+            marks = _bytes_equal(piece, _QUOTE)
             edges = ends | returns | marks
             inside = _running_parity(marks) ^ (np.uint64(0) - (inside >> _LAST))
             closers = marks & ~inside
@@ -114,7 +85,6 @@ def gather_cells(
     text: Array, starts: Array, first: int, width: int, quotes: bool, out_ends: Array, out: Array
 ) -> None:
     """Copy every `width`th cell from `first`, less its outer quotes, as Arrow lays out strings."""
-    source, target = address_of(text), address_of(out)
     is_last, filled = first == width - 1, 0
     out_ends[0] = 0
     for row in range(len(out_ends) - 1):
@@ -126,10 +96,10 @@ def gather_cells(
             start, stop = start + 1, stop - 1
         size = stop - start
         if stop + 16 <= len(text):
-            _copy_16(source + start, target + filled)
+            store_lanes(out, filled, load_lanes(text, start, 16))
             done = 16
             while done < size:
-                _copy_16(source + start + done, target + filled + done)
+                store_lanes(out, filled + done, load_lanes(text, start + done, 16))
                 done += 16
         else:
             for done in range(size):

@@ -1,0 +1,261 @@
+"""Loops that read the pages of a dictionary-encoded Parquet column.
+
+The bytes come from a file, so every length is checked before it is used. Whatever is unexpected
+makes a loop give up, and says nothing about the cause.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.kernels.intrinsics import address_of, load, on_stack
+from fourfold.kernels.jit import inline, kernel
+from fourfold.kernels.lanes import load_lanes, store_lanes
+
+Array = NDArray[Any]
+
+# What is kept of each page: where its stored bytes lie, and its rows or its dictionary's entries.
+# Its body is at BODY, in the decompressed bytes if IS_PACKED and otherwise in the stored ones.
+# A page of the second version has LEVELS bytes of definition levels at START, apart from its body.
+START, SIZE, CHECKSUM, IS_DICTIONARY, VALUES, IS_PACKED, BODY, BODY_SIZE, LEVELS = range(9)
+FIELDS = 9
+ABSENT = -(2**62)
+NO_CODE = 0xFFFF
+"""Every true code is below 2**15, so that no union of their bits is this."""
+SPARE = 32
+"""How many bytes or codes an array needs beyond its last, for wide loads and whole groups."""
+
+# Thrift's types, and Parquet's kinds of page and encodings.
+_TRUE, _FALSE, _BYTE, _INT64, _BINARY, _STRUCT = 1, 2, 3, 6, 8, 12
+_DATA_PAGE, _DICTIONARY_PAGE, _DATA_PAGE_V2 = 0, 2, 3
+_PLAIN, _PLAIN_DICTIONARY, _RLE, _RLE_DICTIONARY = 0, 2, 3, 8
+_DEEPEST = 4
+
+
+@inline
+def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
+    """A number and the place after it, which lies beyond `end` if the number does."""
+    value = 0
+    for shift in range(0, 63, 7):
+        if at >= end:
+            break
+        value |= (np.int64(data[at]) & 127) << shift  # type: ignore[assignment]
+        at += 1
+        if data[at - 1] < 128:
+            return value, at
+    return 0, end + 1
+
+
+@inline
+def _read_header(raw: Array, at: int, end: int, outer: Any, inner: Any) -> int:
+    """Read a PageHeader in Thrift's compact form. Returns the place after it, or -1.
+
+    Its numbers go to `outer` by field id, and those of the header within it to `inner`.
+    """
+    for field in range(8):
+        outer[field] = inner[field] = ABSENT
+    ids, depth = on_stack(np.int64, _DEEPEST), 0
+    ids[0] = 0
+    while at < end:
+        step, kind, number = raw[at] >> 4, raw[at] & 15, ABSENT
+        at += 1
+        if not step:
+            depth -= 1
+            if kind or depth < 0:
+                return -1 if kind else at
+            continue
+        ids[depth] += step
+        if kind in (_TRUE, _FALSE):
+            number = _FALSE - kind
+        elif _BYTE < kind <= _INT64:
+            zigzag, at = _varint(raw, at, end)
+            number = zigzag >> 1 ^ -(zigzag & 1)
+        elif kind == _BINARY:
+            size, at = _varint(raw, at, end)
+            at += min(size, end)
+        elif kind == _STRUCT and depth + 1 < _DEEPEST:
+            depth += 1
+            ids[depth] = 0
+        else:
+            return -1
+        if depth < 2 and ids[depth] < 8:
+            (inner if depth else outer)[ids[depth]] = number
+    return -1
+
+
+@kernel
+def collect_pages(
+    raw: Array, most_values: int, is_compressed: bool, is_snappy: bool, out_pages: Array, out: Array
+) -> tuple[int, int, int, int]:
+    """Describe the whole pages that `raw` begins with, and join their compressed bodies, so that
+    one call decompresses all. Returns the pages, their values, and that call's sizes in and out.
+
+    A Snappy body loses its leading length. The last SPARE bytes of `raw` are only a margin.
+    """
+    outer, inner = on_stack(np.int64, 8), on_stack(np.int64, 8)
+    at = pages = values = joined = unpacked = 0
+    while pages < len(out_pages) and values < most_values:
+        start = _read_header(raw, at, len(raw) - SPARE, outer, inner)
+        kind, plain_size, size, rows = outer[1], outer[2], outer[3], inner[1]
+        levels, encoding, is_packed = 0, inner[2], is_compressed
+        if kind == _DATA_PAGE_V2:
+            levels, encoding, is_packed = inner[5], inner[4], is_compressed and inner[7] != 0
+            is_usual = inner[6] == 0 and inner[3] == rows
+        else:
+            is_usual = kind == _DICTIONARY_PAGE or (kind == _DATA_PAGE and inner[3] == _RLE)
+        usual_encoding = _PLAIN if kind == _DICTIONARY_PAGE else _RLE_DICTIONARY
+        if start < 0 or not is_usual or encoding not in (usual_encoding, _PLAIN_DICTIONARY):
+            break
+        if not 0 <= levels <= size <= len(raw) - SPARE - start:
+            break
+        if not (levels <= plain_size < 2**31 and 0 <= rows < 2**31):
+            break
+        body, at, is_packed = start + levels, start + size, is_packed and size > levels
+        if is_packed and is_snappy:
+            stated, body = _varint(raw, body, at)
+            if stated != plain_size - levels or body > at:
+                break
+        if not is_packed and size != plain_size:
+            break
+        out_pages[pages, START], out_pages[pages, SIZE] = start, size
+        out_pages[pages, CHECKSUM], out_pages[pages, VALUES] = outer[4], rows
+        out_pages[pages, IS_DICTIONARY] = kind == _DICTIONARY_PAGE
+        out_pages[pages, LEVELS] = levels if kind == _DATA_PAGE_V2 else ABSENT
+        out_pages[pages, IS_PACKED], out_pages[pages, BODY_SIZE] = is_packed, plain_size - levels
+        out_pages[pages, BODY] = unpacked if is_packed else body
+        if is_packed:
+            for byte in range(at - body):
+                out[np.uint64(joined + byte)] = raw[np.uint64(body + byte)]
+            joined, unpacked = joined + at - body, unpacked + plain_size - levels
+        pages, values = pages + 1, values + rows
+    return pages, values, joined, unpacked
+
+
+@inline
+def _pair_up(codes: Array, width: int, pairs: Any) -> None:
+    """The codes of every two narrow values side by side, which halves the look-ups."""
+    for pair in range(1 << 2 * width if width <= 4 else 0):
+        pairs[2 * pair], pairs[2 * pair + 1] = codes[pair % (1 << width)], codes[pair >> width]
+
+
+@inline
+def _unpack(
+    address: int, groups: int, width: int, codes: Array, pairs: Any, out: Array, first: int
+) -> None:
+    """Groups of eight values of `width` bits each, least significant first."""
+    mask = np.uint64((1 << width) - 1)
+    if width <= 4:
+        for group in range(groups):
+            narrow = np.int64(load(np.uint32, address + group * width))
+            for step in range(4):
+                pair = narrow >> 2 * width * step & (1 << 2 * width) - 1
+                store_lanes(out, first + 8 * group + 2 * step, load_lanes(pairs, 2 * pair, 2))
+    elif width <= 8:
+        for group in range(groups):
+            word = load(np.uint64, address + group * width)
+            for step in range(8):
+                out[np.uint64(first + 8 * group + step)] = codes[word & mask]
+                word >>= np.uint64(width)
+    else:
+        for value in range(8 * groups):
+            word = np.uint64(load(np.uint32, address + (value * width >> 3)))
+            out[np.uint64(first + value)] = codes[word >> np.uint64(value * width & 7) & mask]
+
+
+@inline
+def _read_runs(
+    data: Array, at: int, end: int, width: int, codes: Array, out: Array, first: int, stop: int
+) -> bool:
+    """Fill `out[first:stop]` from runs that either repeat a value or pack several."""
+    pairs = on_stack(np.uint16, 512)
+    _pair_up(codes, width, pairs)
+    while first < stop:
+        header, at = _varint(data, at, end)
+        length = min(header >> 1, stop - first)
+        if header & 1:
+            groups = min(length, (stop - first + 7) >> 3)
+            length = min(8 * groups, stop - first)
+            if not length or at + ((length * width + 7) >> 3) > end:
+                return False
+            _unpack(address_of(data) + at, groups, width, codes, pairs, out, first)
+            at += groups * width
+        else:
+            size = (width + 7) >> 3
+            if not length or at + size > end:
+                return False
+            value = np.int64(load(np.uint32, address_of(data) + at)) & ((1 << 8 * size) - 1)
+            code = codes[value] if value < len(codes) else NO_CODE
+            for place in range(length):
+                out[np.uint64(first + place)] = code
+            at += size
+        first += length
+    return True
+
+
+@inline
+def _read_levels(data: Array, at: int, end: int, rows: int, bits: Array, out: Array) -> int:
+    """How many rows are not null, or -1. Unless that is all, `out` says which."""
+    header, after = _varint(data, at, end)
+    if header == 2 * rows and after < end and data[after] == 1:
+        return rows
+    if not _read_runs(data, at, end, 1, bits, out, 0, rows):
+        return -1
+    present = strays = 0
+    for row in range(rows):
+        present += out[np.uint64(row)]
+        strays |= out[np.uint64(row)]
+    return present if strays <= 1 else -1
+
+
+@kernel
+def decode_pages(
+    raw: Array,
+    unpacked: Array,
+    pages: Array,
+    codes: Array,
+    null: int,
+    bits: Array,
+    out_levels: Array,
+    out: Array,
+) -> int:
+    """Write the code of each row of some data pages. Returns the rows that are null, or -1.
+
+    `codes` has one for each place in the dictionary, and NO_CODE beyond. `null` is the code for a
+    null, or -1 where the column has no definition levels. `bits` holds 0 and 1.
+    """
+    first = nulls = 0
+    for page in range(len(pages)):
+        data = unpacked if pages[page, IS_PACKED] else raw
+        at, rows = pages[page, BODY], pages[page, VALUES]
+        end, present = at + pages[page, BODY_SIZE], rows
+        if null >= 0:
+            levels, start, size = raw, pages[page, START], pages[page, LEVELS]
+            if size == ABSENT:
+                levels, start, size = data, at + 4, np.int64(load(np.uint32, address_of(data) + at))
+                at = start + size
+            if at > end:
+                return -1
+            present = _read_levels(levels, start, start + size, rows, bits, out_levels)
+        if present < 0 or pages[page, IS_DICTIONARY]:
+            return -1
+        if present:
+            width = int(np.int64(data[at]))
+            if at >= end or width > 16 or 1 << width > len(codes):
+                return -1
+            if not _read_runs(data, at + 1, end, width, codes, out, first, first + present):
+                return -1
+        seen = np.uint16(0)
+        for row in range(present):
+            seen = np.uint16(seen | out[np.uint64(first + row)])
+        if seen == NO_CODE:
+            return -1
+        nulls += rows - present
+        # From the end, so that each value moves to its row before its place is written over.
+        row = rows
+        while present < row:
+            row -= 1
+            present -= out_levels[row]
+            out[first + row] = out[first + present] if out_levels[row] else null
+        first += rows
+    return nulls
