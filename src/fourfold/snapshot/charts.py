@@ -79,8 +79,8 @@ def _drawn_labels(snapshot: "Snapshot", label: Any, metric: str) -> tuple[list[A
 def _legend(snapshot: "Snapshot", name: MetricName, short: str, model: str | None) -> str:
     low, high = snapshot.bounds(name)
     value = "~" * (low < high) + number(snapshot.metric(name), 3)
-    whose = [model, None if name.label is None else label_text(name.label)]
-    return f"{', '.join(filter(None, whose)) or 'model'} ({short} {value})"
+    label = name.label and "class " * name.label.isdigit() + label_text(name.label)
+    return f"{', '.join(filter(None, [model, label])) or 'model'} ({short} {value})"
 
 
 def roc(snapshot: "Snapshot", label: Any = None, model: str | None = None) -> LineChart:
