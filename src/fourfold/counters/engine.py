@@ -1,8 +1,9 @@
 """What every counter of one label a row is built on: stage freely, commit all or nothing."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import chain, count, filterfalse
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -240,19 +241,19 @@ class Engine:
 
 
 def _numbered(values: Iterable[Any]) -> dict[Any, int]:
-    return {value: code for code, value in enumerate(values)}
+    return dict(zip(values, count()))
 
 
 def _newcomers(books: Iterable[dict[Any, int]], known: dict[Any, int]) -> dict[Any, int]:
     """Codes for the values that have none yet."""
-    new = dict.fromkeys(value for book in books for value in book if value not in known)
-    return {value: code for code, value in enumerate(new, len(known))}
+    new = dict.fromkeys(filterfalse(known.__contains__, chain.from_iterable(books)))
+    return dict(zip(new, count(len(known))))
 
 
-def _codes(values: Iterable[Any], known: dict[Any, int], new: dict[Any, int]) -> Ints:
+def _codes(values: Collection[Any], known: dict[Any, int], new: dict[Any, int]) -> Ints:
     """Each value's code, and then -1, so that -1 maps to itself."""
-    codes = [known[x] if x in known else new[x] for x in values] if new else map(known.get, values)
-    return np.array([*codes, -1], np.int64)
+    codes = map(known.get, values, map(new.get, values))
+    return np.fromiter(chain(codes, [-1]), np.int64, len(values) + 1)
 
 
 def _mapped(codes: Ints, places: Ints) -> Ints:

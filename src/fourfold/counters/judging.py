@@ -1,5 +1,6 @@
 """What a counter's settings make of a value: a label, a reason to skip its row, or a fault."""
 
+from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
@@ -35,6 +36,10 @@ class Judge:
             and self.settings.ignore not in values
             and (self._declared is None or self._declared.issuperset(values))
         )
+
+    def are_keys(self, values: Iterable[Any]) -> bool:
+        """Whether every value is a group key just as it stands."""
+        return self.spelling is None and set(map(type, values)) <= {int, str, bool}
 
     def truth(self, value: Any, layout: ScoreLayout | None) -> Label | Skip:
         label = self.pred(value, layout)

@@ -6,6 +6,7 @@ not to the many rows, which are read again only to name the one at fault.
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain, compress, count, filterfalse
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,7 @@ class Piece:
             weights = as_floats(column.piece(self._start, self._stop), "weights")
         except RowError as error:
             raise column.fault((first + _flat(error)) * column.repeat, error.problem) from None
-        if not 0 <= float(weights.min()) <= float(weights.max()) <= HEAVIEST:
-            row = int(np.argmin((weights >= 0) & (weights <= np.float64(HEAVIEST))))
+        if (row := _first_bad_weight(weights)) is not None:
             problem = f"is {weights[row]}. A weight must be a finite number, 0 or more."
             if HEAVIEST < float(weights[row]) < np.inf:
                 problem = f"is {weights[row]}, which would overflow a sum. Scale the weights down."
@@ -136,12 +136,10 @@ class Piece:
         book: dict[Any, int] = self.keys if axis == GROUP else self.labels
         places = np.full(1 << coded.bits, -1, np.int32)
         if Skip not in set(map(type, verdicts)):
-            places[used] = [book.setdefault(verdict, len(book)) for verdict in verdicts]
+            places[used] = _enter(book, verdicts)
         else:
-            places[used] = [
-                -1 if type(verdict) is Skip else book.setdefault(verdict, len(book))
-                for verdict in verdicts
-            ]
+            kept = [type(verdict) is not Skip for verdict in verdicts]
+            places[used[kept]] = _enter(book, list(compress(verdicts, kept)))
             for reason in Skip:
                 skipping = used[[verdict is reason for verdict in verdicts]]
                 if len(skipping):
@@ -173,9 +171,11 @@ class Piece:
 
     def _groups(self, values: list[Any]) -> list[Any]:
         judge, named = self._judge, len(self._batch.keys)
-        if any(value is TooMany or value[0] is TooMany for value in values[::-1]):
+        if TooMany in values:
             judge.key(TooMany)
         judge.limits.check("groups", len(values) - _SPARE_VALUES, "or more groups", ID_HINT)
+        if self._batch.rival is None and judge.are_keys(chain.from_iterable(values)):
+            return values
         keys = [tuple(map(judge.key, value[:named])) for value in values]
         if self._batch.rival is None:
             return keys
@@ -285,9 +285,27 @@ class Piece:
         )
 
 
+def _first_bad_weight(weights: Array) -> int | None:
+    # As unsigned integers, floats that are negative or NaN sort last, so one pass finds them.
+    greatest = weights.view(f"u{weights.itemsize}").max().view(weights.dtype)
+    if 0 < float(greatest) <= HEAVIEST:
+        return None
+    sound = (weights >= 0) & (weights <= np.float64(HEAVIEST))
+    return None if sound.all() else int(np.argmin(sound))
+
+
 def _flat(error: RowError) -> int:
     assert isinstance(error.row, int)
     return error.row
+
+
+def _enter(book: dict[Any, int], values: list[Any]) -> Array:
+    """Each value's place in the book, to which new ones are added. There may be a million."""
+    was_empty = not book
+    book.update(zip(filterfalse(book.__contains__, values), count(len(book))))
+    if was_empty and len(book) == len(values):
+        return np.arange(len(values))
+    return np.fromiter(map(book.__getitem__, values), np.int32, len(values))
 
 
 def _distinct(codes: Array, span: int) -> Array:

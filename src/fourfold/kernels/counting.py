@@ -89,6 +89,8 @@ def count_cells(
             for i in range(size):
                 out[cells[i]] += np.uint32(1)
         else:
+            for byte in range(0, _BLOCK * item_size(weights), 64):
+                prefetch(address_of(weights) + (start + 2 * _BLOCK) * item_size(weights) + byte)
             for i in range(size):
                 at, weight = np.uint64(cells[i]) << np.uint64(2), weights[first + np.uint64(i)]
                 before = out[at]

@@ -1,6 +1,7 @@
 """Which labels may stand together, and the order that they take."""
 
 from collections.abc import Collection, Iterable, Sequence
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,17 @@ def ordered_labels(seen: Iterable[Label | None], settings: Settings) -> tuple[La
 
 
 def ordered_groups(keys: Iterable[GroupKey]) -> tuple[GroupKey, ...]:
-    return tuple(sorted(set(keys), key=key_order))
+    distinct: set[Any] = set(keys)
+    try:
+        return tuple(sorted(distinct))
+    except TypeError:  # A part is missing, or text in one key and a number in another.
+        return tuple(sorted(distinct, key=key_order))
 
 
 def positions(values: Iterable[Any], among: Sequence[Any]) -> Ints:
     """The place of each value in `among`, or -1."""
-    places = {value: place for place, value in enumerate(among)}
-    return np.array([places.get(value, -1) for value in values], np.int64)
+    places = dict(zip(among, count()))
+    return np.fromiter(map(places.get, values, repeat(-1)), np.int64)
 
 
 def find_misfit(
@@ -54,7 +59,7 @@ def find_misfit(
         named = (settings.positive, settings.ignore)
         sources = (known, named, labels)
         model = next(label for source in sources for label in source if label is not None)
-        for label in labels:
+        for label in () if set(map(type, labels)) == {type(model)} else labels:
             if isinstance(label, str) != isinstance(model, str):
                 kinds = ("text", "a number") if isinstance(label, str) else ("a number", "text")
                 return label, (
