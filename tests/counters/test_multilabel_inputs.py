@@ -183,6 +183,8 @@ FAULTS = [
     ({"score_type": "logit"}, (EYE,), {"scores": np.diag([1, np.nan, 1])}, r"scores\[1\].*NaN"),
     ({"score_type": "logit"}, (EYE, EYE), {}, "every batch needs scores"),
     ({"score_type": "raw"}, (EYE, EYE), {"scores": EYE}, "only a raw score"),
+    ({"threshold": 0.3}, (EYE,), {"scores": EYE[:2]}, "truth has 3 rows"),
+    ({"threshold": 0.3}, (EYE[:2],), {"scores": [[1, 0, 0], [1]]}, r"scores\[1\] has 1 scores"),
     ({"threshold": 0.3}, (EYE, EYE), {}, "pred already gives"),
     ({"threshold": [0.3] * 3}, (np.eye(4),), {"scores": np.eye(4)}, "3 values for the 4 labels"),
 ]

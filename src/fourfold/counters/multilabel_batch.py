@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fourfold.counters.judging import Judge, Skip
-from fourfold.errors import FourfoldError, listed, shown
-from fourfold.inputs.arrays import Array, named_columns
+from fourfold.errors import FourfoldError, RowError, listed, shown
+from fourfold.inputs.arrays import Array, as_array, named_columns
 from fourfold.inputs.columns import Column
 from fourfold.inputs.label_sets import ABSENT, INVALID, Indicators, Lists, flag_of, label_sets
 from fourfold.inputs.labels import Label, NotALabel
@@ -58,11 +58,7 @@ class MultilabelBatch:
             name: Column(column, "by" if keys is None else f"by[{name!r}]").fit(shape)
             for name, column in ({UNNAMED: by} if keys is None else keys).items()
         }
-        if hasattr(scores, "tocsr"):
-            raise FourfoldError("scores is a sparse matrix. Pass a score for every label.")
-        self.scores = None
-        if scores is not None and (self.rows or np.size(scores)):
-            self.scores = Scores(scores, shape, -1)
+        self.scores = None if scores is None else _read_scores(scores, self.rows)
         if not self.rows:
             return
         _check_scores(settings, pred is not None, scores is not None)
@@ -215,6 +211,26 @@ class MultilabelBatch:
             misfit: Any = find_misfit([label], [known], self.judge.settings, None, spelled=False)
             raise NotALabel(f"is {shown(label)}, {misfit[1]}")
         return book.setdefault(label, len(book))
+
+
+def _read_scores(scores: Any, rows: int) -> Scores | None:
+    if hasattr(scores, "tocsr"):
+        raise FourfoldError("scores is a sparse matrix. Pass a score for every label.")
+    if isinstance(scores, list | tuple):
+        lengths = [len(row) if isinstance(row, list | tuple) else None for row in scores]
+        if None not in lengths and len(set(lengths)) > 1:
+            row = next(at for at, length in enumerate(lengths) if length != lengths[0])
+            raise RowError(
+                "scores", row, f"has {lengths[row]} scores, where others have {lengths[0]}."
+            )
+        scores = as_array(scores, "scores")
+    shape = tuple(getattr(scores, "shape", (rows,)))
+    if len(shape) > 2 or shape[:1] != (rows,):
+        raise FourfoldError(
+            f"scores has shape {shape} and truth has {rows:,} rows. "
+            "Pass a row of scores for each, with a column for each label."
+        )
+    return Scores(scores, (rows,), -1) if rows else None
 
 
 def _check_scores(settings: MultilabelSettings, pred: bool, scores: bool) -> None:
