@@ -31,8 +31,6 @@ class Snapshot(CountMethods, ScoreMethods, PictureMethods):
     """Frozen counts. Get one from a counter's `snapshot()`, `evaluate`, `load` or `from_counts`."""
 
     _tallies: Tallies
-    # Otherwise NumPy would try to add a snapshot to each element of an array.
-    __array_ufunc__ = None
 
     def __init__(self, tallies: Tallies) -> None:
         if not isinstance(tallies, Tallies):
@@ -161,8 +159,8 @@ class Snapshot(CountMethods, ScoreMethods, PictureMethods):
     ) -> dict[str, float]:
         """{prefix + name: number} for loggers, without undefined values.
 
-        Keys keep to the characters that TensorBoard, MLflow and W&B all accept, so that
-        "recall[cat]" becomes "recall/cat". With `groups`, each group's values follow.
+        MLflow refuses brackets in a key, so "recall[cat]" becomes "recall/cat".
+        With `groups`, each group's values follow.
         """
         return summary.to_flat_dict(self, parse_names(metrics), prefix, groups)
 
