@@ -5,6 +5,7 @@ from fourfold.cli.flags import (
     Files,
     JoinFlags,
     LabelFlags,
+    MultilabelFlags,
     OutputFlags,
     ReadingFlags,
     ScoreFlags,
@@ -21,6 +22,7 @@ def evaluate(
     labels: LabelFlags,
     scores: ScoreFlags,
     shapes: ShapeFlags,
+    several: MultilabelFlags,
     join: JoinFlags,
     output: OutputFlags,
     reading: ReadingFlags,
@@ -30,10 +32,10 @@ def evaluate(
     Reads Parquet, Arrow, CSV, JSON, NumPy and Excel, compressed or not. For example:
     `fourfold eval predictions.csv --truth label --pred prediction --explain`
     """
-    from fourfold.files.evaluate import checked_snapshot, count
+    from fourfold.files.evaluate import evaluate_request
 
-    request = request_from(columns, labels, scores, shapes, join, reading)
+    request = request_from(columns, labels, scores, shapes, several, join, reading)
     check_output(output, [*files, *(join.truth_file or ())])
     with progress_bar() as progress:
-        tallies = count(files, request, progress)
-    return show(checked_snapshot(tallies), output)
+        snapshot = evaluate_request(files, request, progress)
+    return show(snapshot, output)

@@ -124,6 +124,32 @@ class ShapeFlags:
 
 
 @dataclass(frozen=True)
+class MultilabelFlags:
+    multilabel: Annotated[
+        bool,
+        flag(
+            "Multilabel",
+            "--multilabel",
+            None,
+            "Rows have any number of labels: a column of lists, or one column of 0 and 1 for each.",
+        ),
+    ] = False
+    separator: Annotated[
+        str | None,
+        flag(
+            "Multilabel",
+            "--separator",
+            "TEXT",
+            "Between a cell's labels. Default: | or ; or a comma.",
+        ),
+    ] = None
+    lists: Annotated[
+        Literal["labels", "indicators"] | None,
+        flag("Multilabel", "--lists", "WHAT", "Whether lists of 0 and 1 are labels or indicators."),
+    ] = None
+
+
+@dataclass(frozen=True)
 class JoinFlags:
     truth_file: Annotated[
         list[str] | None,
@@ -247,9 +273,12 @@ def limits_from(settings: list[str]) -> Limits:
     return Limits(**given)
 
 
-def _thresholds(text: str) -> float | list[float]:
-    """One number, or with --multilabel one for each label."""
+def _thresholds(text: str) -> float | list[float] | dict[str, float]:
+    """One number, or with --multilabel one for each label, in order or as LABEL=T."""
     try:
+        if "=" in text:
+            pairs = (item.rpartition("=") for item in comma_list(text))
+            return {label.strip(): float(number) for label, _, number in pairs}
         numbers = [float(item) for item in text.split(",")]
     except ValueError:
         raise FourfoldError(f"--threshold is {shown(text)}. It must be a number.") from None

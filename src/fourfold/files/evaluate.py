@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,11 +19,14 @@ from fourfold.limits import Limits
 from fourfold.snapshot.snapshot import Snapshot, resolved_of
 from fourfold.tallies.bundle import Tallies
 
+if TYPE_CHECKING:
+    from fourfold.snapshot.multilabel import MultilabelSnapshot
+
 
 def evaluate(
     source: Any,
-    truth: Name | None = None,
-    pred: Name | None = None,
+    truth: Names = None,
+    pred: Names = None,
     *,
     scores: Names = None,
     weights: Name | None = None,
@@ -33,12 +36,15 @@ def evaluate(
     ignore: Any = None,
     missing: str = "error",
     score_type: str | None = None,
-    threshold: float | None = None,
+    threshold: Any = None,
     top_k: int | None = None,
     class_axis: int = -1,
     flatten: bool = False,
     not_missing: Sequence[str] = (),
     fold_case: bool = False,
+    multilabel: bool = False,
+    separator: str | None = None,
+    lists: str | None = None,
     truth_file: Any = None,
     on: Names = None,
     unmatched: str = "error",
@@ -51,7 +57,7 @@ def evaluate(
     sheet: str | None = None,
     threads: int | None = None,
     limits: Limits = Limits(),  # noqa: B008 (it is frozen)
-) -> Snapshot:
+) -> "Snapshot | MultilabelSnapshot":
     """Count the predictions in files or in a frame, of any size.
 
     `source` is a path, glob, folder or URI, or a list of them; "-" for standard input; an open
@@ -65,6 +71,10 @@ def evaluate(
     `not_missing` lists words such as "NA" that are labels in this text file, and `fold_case` joins
     labels that differ only in case.
 
+    With `multilabel`, a row has any number of labels and the result is a MultilabelSnapshot.
+    `truth` and `pred` may then be several columns, and `threshold`, `separator` and `lists` are
+    those of `MultilabelCounter`.
+
     `truth_file` is another source that holds the truth. Its rows pair by order, or by the id
     columns that `on` names. Ids that only one side has are an error unless `unmatched` is "skip",
     and ids that occur twice are an error unless `duplicates` is "first", "last" or "skip".
@@ -73,7 +83,17 @@ def evaluate(
     the file itself.
     """
     options = dict(locals())
-    return checked_snapshot(count(options.pop("source"), Request(**options)))
+    return evaluate_request(options.pop("source"), Request(**options))
+
+
+def evaluate_request(
+    source: Any, request: Request, progress: Progress | None = None
+) -> "Snapshot | MultilabelSnapshot":
+    if request.multilabel:
+        from fourfold.files.multilabel import evaluate_multilabel
+
+        return evaluate_multilabel(source, request, progress)
+    return checked_snapshot(count(source, request, progress))
 
 
 def count(source: Any, request: Request, progress: Progress | None = None) -> Tallies:

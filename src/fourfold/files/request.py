@@ -51,6 +51,9 @@ class Request:
     flatten: bool = False
     not_missing: Sequence[str] = ()
     fold_case: bool = False
+    multilabel: bool = False
+    separator: str | None = None
+    lists: str | None = None
 
     truth_file: Any = None
     on: Names = None
@@ -75,6 +78,9 @@ class Request:
                 raise FourfoldError(f"{option} is {shown(value)}. Use one of {listed(choices)}.")
             if value != "error" and not self.on:
                 raise FourfoldError(f"{option}= is for a join. Name the column of ids with on=.")
+        for option in ("separator", "lists"):
+            if getattr(self, option) is not None and not self.multilabel:
+                raise FourfoldError(f"{option}= is for several labels a row. Set multilabel=True.")
         if self.threads is not None:
             whole_number("threads", self.threads, least=1)
         checked_settings(self.limits)
@@ -90,7 +96,7 @@ class Request:
             sheet=self.sheet,
             limits=self.limits,
             named=tuple(name for names in named for name in names_in(names)),
-            keep_empty_rows=self.missing == "skip",
+            keep_empty_rows=self.missing == "skip" or self.multilabel,
         )
 
     def spelling(self) -> Spelling:
