@@ -136,6 +136,12 @@ def test_awkward_labels_stay_text(form):
         assert "a|b" not in output
 
 
+def test_html(table, tmp_path):
+    pytest.importorskip("matplotlib")
+    assert run("eval", table, "--html", "a.html", "--require", "accuracy > 0.9").exit_code == 1
+    assert "New York" in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
 def test_a_file_name_cannot_drive_the_terminal():
     assert "\x1b" not in run("eval", "\x1b[2Ja.csv").stderr
 

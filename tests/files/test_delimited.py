@@ -112,6 +112,13 @@ def test_one_label_a_line(tmp_path, labels, header):
     assert set(map(str, snapshot.labels)) == set(labels)
 
 
+def test_a_first_label_that_may_be_a_header_is_pointed_out(tmp_path, caplog):
+    assert read(written(tmp_path, "a.txt", "cat\ndog\ncat\n"), "1") == [["cat", "dog", "cat"]]
+    assert not caplog.text
+    assert read(written(tmp_path, "b.txt", "species\ndog\n"), "1") == [["species", "dog"]]
+    assert "first row is taken as data" in caplog.text
+
+
 def test_a_blank_line_among_single_labels_is_missing_so_that_rows_stay_paired(tmp_path):
     truth = written(tmp_path, "truth.txt", "0\n\n1\n1\n")
     pred = written(tmp_path, "pred.txt", "0\n0\n\n1\n")

@@ -162,6 +162,7 @@ def test_a_stream_with_no_batches_is_an_empty_snapshot():
     ("source", "options", "message"),
     [
         (7, {}, "The source is 7"),
+        ([], {}, "The list of files is empty"),
         ({"y_true": [1], "y_pred": [1, 2]}, {}, "'y_true' has 1, 'y_pred' has 2"),
         ({"y_true": [1, "a"], "y_pred": [1, 2]}, {}, "'y_true' .* not a column of one type"),
         (TABLE, {"truth": np.arange(6)}, "To count arrays, use ConfusionCounter"),

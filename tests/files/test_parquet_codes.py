@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support.commands import run_json
 from support.tables import read, written
 
 import fourfold as ff
@@ -122,6 +123,26 @@ def test_other_layouts_go_to_pyarrow_with_no_row_lost_or_doubled(tmp_path, optio
     assert read(path, "y", "p", kind=Kind.LABEL) == [labels, labels[::-1]]
     options = {"weights": "w", "missing": "skip"}
     assert ff.evaluate(path, "y", "p", **options) == ff.evaluate(table, "y", "p", **options)
+
+
+def test_every_command_takes_codes_as_it_takes_values(tmp_path, monkeypatch):
+    columns = np.random.default_rng(0).integers(0, 2, (4, 500))
+    pq.write_table(pa.table(list(columns), list("abcd")), path := tmp_path / "a.parquet")
+    commands = [
+        "eval --truth a,b --pred c,d --multilabel",
+        "eval --truth a --pred b --by c --by d",
+        "eval --truth a --pred b --truth-file FILE",
+        "compare --truth a --pred b --pred c",
+        "errors --truth a --pred b --show c",
+    ]
+
+    def outputs():
+        lines = [f"{command} FILE".split() for command in commands]
+        return [run_json(*(path if x == "FILE" else x for x in line)) for line in lines]
+
+    with_codes = outputs()
+    monkeypatch.setattr(parquet, "KERNELS_FROM_ROWS", 10**9)
+    assert with_codes == outputs()
 
 
 def test_a_wrong_checksum_is_reported(tmp_path):

@@ -6,6 +6,8 @@ import typer
 
 from fourfold import __version__
 from fourfold.cli.command import command
+from fourfold.cli.compare import compare
+from fourfold.cli.errors import errors
 from fourfold.cli.evaluate import evaluate
 from fourfold.cli.report import report
 from fourfold.cli.watch import watch
@@ -43,4 +45,6 @@ def overview(
 
 app.command("eval", no_args_is_help=True)(command(evaluate))
 app.command("report", no_args_is_help=True)(command(report))
+app.command("compare", no_args_is_help=True)(command(compare))
+app.command("errors", no_args_is_help=True)(command(errors))
 app.command("watch", no_args_is_help=True)(command(watch))

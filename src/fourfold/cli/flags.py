@@ -46,7 +46,7 @@ By = Annotated[
     list[str] | None, flag("Columns", "--by", "COL", "Report each group too. May be repeated.")
 ]
 Threads = Annotated[
-    int | None, flag("Reading", "--threads", "N", "How many to use. Default: one for each core.")
+    int | None, flag("Reading", "--threads", "N", "How many to use. Default: one a core, up to 8.")
 ]
 Limit = Annotated[
     list[str] | None,

@@ -47,5 +47,7 @@ def show(snapshot: Any, flags: OutputFlags) -> int:
         explain=flags.explain,
         gates=gates,
     )
+    if flags.html is not None:
+        snapshot.to_html(flags.html, metrics=flags.metric, level=flags.interval, gates=gates)
     write(text)
     return 0 if gates is None else int(gates.exit_status)

@@ -17,11 +17,15 @@ def progress_bar() -> Iterator[Callable[[int, float | None], None] | None]:
         return
     bar: Any = None
     first: tuple[float, int, float] | None = None
+    latest = 0
 
     def advance(rows: int, share: float | None) -> None:
-        nonlocal bar, first
+        nonlocal bar, first, latest
         # The first batch may wait for kernels to load, so the rate is taken from then on.
-        first = first or (time.monotonic(), rows, share or 0)
+        # A join reads one source after another, and the count starts again with each.
+        if first is None or rows < latest:
+            first = (time.monotonic(), rows, share or 0)
+        latest = rows
         seconds = time.monotonic() - first[0]
         if seconds < _QUIET_SECONDS:
             return

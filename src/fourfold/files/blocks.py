@@ -142,7 +142,7 @@ def opening_lines(content: Content, limits: Limits, least: int = 1) -> bytes:
     """The whole lines that a text begins with: enough to judge it by, or all that it has."""
     head = content.head()
     size = len(head)
-    while count_lines(head, 0, size) <= least and size <= least * limits.line_bytes:
+    while count_lines(head, 0, size) <= least and size <= limits.line_bytes:
         head = content.head(size * 4)
         if len(head) == size:
             break

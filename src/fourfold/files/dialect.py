@@ -61,7 +61,7 @@ def sniff(head: bytes, options: ReadOptions, suffix: str = "") -> Dialect:
         names = _fitted(names, body, may_name_rows=quoted or delimiter != b",")
         if not header.is_certain:
             notes.append("its first row is taken as a header. If it is data, use header=False.")
-    elif not header.is_certain and (len(names) > 1 or suffix in (".csv", ".tsv")):
+    elif not header.is_certain:
         notes.append("its first row is taken as data. If it is a header, use header=True.")
     decimal = options.decimal or decimal_mark(cell for row in body for cell in row)
     written = header.names if header.is_present else ()

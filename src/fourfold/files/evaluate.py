@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -23,7 +23,25 @@ if TYPE_CHECKING:
     from fourfold.snapshot.multilabel import MultilabelSnapshot
 
 
+@overload
 def evaluate(
+    source: Any,
+    truth: Names = ...,
+    pred: Names = ...,
+    *,
+    multilabel: Literal[True],
+    **options: Any,
+) -> "MultilabelSnapshot": ...
+@overload
+def evaluate(
+    source: Any,
+    truth: Name | None = ...,
+    pred: Name | None = ...,
+    *,
+    multilabel: Literal[False] = ...,
+    **options: Any,
+) -> Snapshot: ...
+def evaluate(  # type: ignore[misc]
     source: Any,
     truth: Names = None,
     pred: Names = None,

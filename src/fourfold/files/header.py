@@ -75,7 +75,14 @@ def find_header(rows: Sequence[Row], options: ReadOptions, expects_header: bool 
     at = _first_of_table(rows, width)
     if options.header or _looks_like_header(rows, at, expects_header):
         return Header(tuple(rows[at]), at, is_present=True, is_certain=bool(options.header))
-    return _numbered(rows, 0, is_certain=False)
+    # A lone column whose first cell comes again, or is one more number, plainly has no header.
+    return _numbered(
+        rows,
+        0,
+        is_certain=width == 1
+        and not expects_header
+        and (_recurs(rows, 0) or is_number(rows[0][0])),
+    )
 
 
 def _numbered(rows: Sequence[Row], at: int, is_certain: bool) -> Header:
@@ -110,6 +117,12 @@ def _looks_like_header(rows: Sequence[Row], at: int, expects_header: bool) -> bo
     counted = list(first) == [str(position) for position in range(len(first))]
     if counted and any("." in cell for _, cells in columns for cell in cells):
         return True
-    if any(numeric) or all(map(is_number, first)) or _recurs(rows, at):
+    names = list(filter(None, first))
+    if (
+        any(numeric)
+        or all(map(is_number, first))
+        or _recurs(rows, at)
+        or len(set(names)) < len(names)
+    ):
         return False
     return expects_header or len(first) > 1 or loose(first[0]) in _USUAL_ALONE

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from fourfold.errors import FourfoldError, listed, require
 from fourfold.files.request import Request, names_in
-from fourfold.files.rows import Batch, Rows, as_parts
+from fourfold.files.rows import Batch, Progress, Rows, as_parts
 from fourfold.files.table import Array
 from fourfold.files.types import is_list, is_text
 from fourfold.kernels.pool import usable_cores
@@ -71,15 +71,15 @@ class Join:
     def __exit__(self, *error: object) -> None:
         self._opened.close()
 
-    def rows(self, sources: Sequence[Rows]) -> Rows:
-        """The rows whose id is in every source, in no particular order."""
+    def rows(self, sources: Sequence[Rows], progress: Progress | None) -> Rows:
+        """The rows whose id is in every source, in any order. `progress` hears of the copying."""
         textual = any(source.textual for source in sources)
-        parts = as_parts(self._batches(sources))
+        parts = as_parts(self._batches(sources, progress))
         return Rows(sources[0].name, parts, textual, stored_bytes=1, skipped=self._skipped)
 
-    def _batches(self, sources: Sequence[Rows]) -> Iterator[Batch]:
+    def _batches(self, sources: Sequence[Rows], progress: Progress | None) -> Iterator[Batch]:
         with self._faults():
-            sides = [self._copied(at, source) for at, source in enumerate(sources)]
+            sides = [self._copied(at, source, progress) for at, source in enumerate(sources)]
             matched = self._account(sides)
             if not matched:
                 return
@@ -109,7 +109,7 @@ class Join:
                 "temporary files, which TMPDIR chooses."
             ) from error
 
-    def _copied(self, at: int, source: Rows) -> _Side:
+    def _copied(self, at: int, source: Rows, progress: Progress | None) -> _Side:
         side = _Side(source.name, self._words[at], f"side{at}")
         paths: list[str] = []
         with ExitStack() as writers:
@@ -124,6 +124,8 @@ class Join:
                     writer = pq.ParquetWriter(paths[-1], record.schema, **options)
                     writers.enter_context(writer)
                 writer.write_batch(record, row_group_size=1 << 17)
+                if progress is not None:
+                    progress(side.rows, None)
         if paths:
             copy = self._database.read_parquet(paths, union_by_name=True, hive_partitioning=False)
         else:

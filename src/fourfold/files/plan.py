@@ -143,7 +143,7 @@ class Plan:
             return request.spelling()
         return Spelling(frozenset(), fold_case=True) if request.fold_case else None
 
-    def rows(self, numbered: bool = False) -> Rows:
+    def rows(self, numbered: bool = False, progress: Progress | None = None) -> Rows:
         """Call once. `numbered` adds the columns "file" and "row", for the first source."""
         if self.request.on and len(self._wanted) == 1:
             raise FourfoldError("on= joins two files. Name the other with truth_file=.")
@@ -159,11 +159,11 @@ class Plan:
         from fourfold.files.join import Join
 
         join = self._opened.enter_context(Join(self.request, list(self._sides.values())))
-        return join.rows(sides)
+        return join.rows(sides, progress)
 
     def scan(self, consume: Callable[[Batch], None], progress: Progress | None = None) -> Rows:
         """Hand every batch to `consume` in parallel. The result knows what was skipped."""
-        rows = self.rows()
+        rows = self.rows(progress=progress)
 
         def consume_and_place(batch: Batch) -> None:
             with self.placing_faults(batch):

@@ -14,6 +14,9 @@ import pyarrow as pa
 from fourfold.files.table import Array
 from fourfold.kernels.pool import usable_cores
 
+# Each thread holds a block and its columns, so memory would otherwise grow with the machine.
+_MOST_THREADS = 8
+
 Progress: TypeAlias = Callable[[int, float | None], None]
 """Told the rows so far, and the share of the input that is done, where that is known."""
 
@@ -79,7 +82,7 @@ class Rows:
         progress: Progress | None = None,
     ) -> None:
         """Hand over every batch, on several threads and in any order. Raises the earliest fault."""
-        _Scan(self, consume, progress).run(threads or usable_cores())
+        _Scan(self, consume, progress).run(threads or min(usable_cores(), _MOST_THREADS))
 
 
 def as_parts(batches: Iterator[Batch]) -> Iterator[Part]:

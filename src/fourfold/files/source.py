@@ -49,7 +49,9 @@ class Source:
     def __init__(self, source: Any, options: ReadOptions) -> None:
         self._options = options
         self._opened: list[_Shard] = []
-        items = source if isinstance(source, list | tuple) and source else [source]
+        items = source if isinstance(source, list | tuple) else [source]
+        if not items:
+            raise FourfoldError("The list of files is empty. Check the pattern that made it.")
         self._locations = find_files(items) if all(map(is_location, items)) else []
         self._later = iter(self._locations)
         try:
