@@ -12,7 +12,7 @@ from fourfold.errors import FourfoldError, shown
 from fourfold.files.columns import find_positions, positions_named
 from fourfold.files.content import Content
 from fourfold.files.formats import TEXTUAL_FORMS, open_table
-from fourfold.files.locations import FORMS, find_files, is_location
+from fourfold.files.locations import FORMS, Location, find_files, is_location
 from fourfold.files.numbers import as_numbers
 from fourfold.files.rows import Batch, Part, Rows, repeated
 from fourfold.files.table import Array, CellFault, Kind, Pick, ReadOptions, Table, TablePart, note
@@ -27,6 +27,13 @@ class Column(NamedTuple):
     kind: Kind
     option: str
     """The argument that named it, for messages."""
+
+
+class Share(NamedTuple):
+    """Some of the files of a source. All of them still decide its columns and their types."""
+
+    locations: list[Location]
+    wanted: slice
 
 
 class _Shard:
@@ -49,16 +56,18 @@ class Source:
     def __init__(self, source: Any, options: ReadOptions) -> None:
         self._options = options
         self._opened: list[_Shard] = []
-        items = source if isinstance(source, list | tuple) else [source]
-        if not items:
-            raise FourfoldError("The list of files is empty. Check the pattern that made it.")
-        self._locations = find_files(items) if all(map(is_location, items)) else []
+        self._locations = _locations_in(source)
         self._later = iter(self._locations)
         try:
             self._first = self._open_first(source)
         except BaseException:
             self.close()
             raise
+        self._first_is_wanted = True
+        if isinstance(source, Share) and self._first.content is not None:
+            mine = set(map(id, source.locations[source.wanted]))
+            self._later = (each for each in self._later if id(each) in mine)
+            self._first_is_wanted = id(self._first.content.location) in mine
         table = self._first.table
         others = len(self._locations) - 1
         self.name = table.name + f" and {others:,} more" * (others > 0)
@@ -157,7 +166,7 @@ class Source:
 
     def _parts(self, columns: Mapping[str, Column]) -> Iterator[Part]:
         partition_values: dict[str, dict[str | None, Any]] = {}
-        for shard in chain([self._first], self._shards()):
+        for shard in chain([self._first] * self._first_is_wanted, self._shards()):
             if shard.table.textual and not self.textual:
                 raise FourfoldError(
                     f"{shard.table.name} is text, and the files before it are not. "
@@ -177,6 +186,16 @@ class Source:
                 yield partial(selection.read, part, partial(shard.use, -1))
             shard.use(-1)
             self._opened = [each for each in self._opened if each.users]
+
+
+def _locations_in(source: Any) -> list[Location]:
+    """The source's files, of which a frame has none."""
+    if isinstance(source, Share):
+        return source.locations
+    items = source if isinstance(source, list | tuple) else [source]
+    if not items:
+        raise FourfoldError("The list of files is empty. Check the pattern that made it.")
+    return find_files(items) if all(map(is_location, items)) else []
 
 
 class _Selection:
