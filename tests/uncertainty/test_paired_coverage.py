@@ -31,7 +31,8 @@ def test_coverage_at_200_rows(name, shares, monkeypatch):
     counts = np.random.default_rng(0).multinomial(200, whole.amounts, SAMPLES)
     sample, cell = np.nonzero(counts)
     columns = (whole.truth[cell], whole.a[cell], whole.b[cell], counts[sample, cell], sample)
-    low, high, _ = paired.uncertainty(name, PairedTable(whole.classes, *columns, SAMPLES), 0.95, 0)
+    samples = PairedTable(whole.classes, *columns, SAMPLES)
+    low, high, _ = paired.uncertainty([name], samples, 0.95, 0)[0]
     # A class of 20 rows has so few disagreements that its interval errs on the wide side.
     most = 1 if name.label else 0.98
     assert 0.92 <= np.mean((low <= b - a) & (b - a <= high)) <= most
@@ -62,5 +63,5 @@ def test_equally_good_models_are_seldom_told_apart_on_thin_classes(name, monkeyp
         a, b = np.where(random.random((2, 200)) < 0.75, truth, random.integers(0, 100, (2, 200)))
         cells, rows = np.unique([truth, a, b], axis=1, return_counts=True)
         joint = PairedTable(Classes(tuple(range(100))), *cells, rows, np.zeros_like(rows))
-        alarms += paired.uncertainty(parse_name(name), joint, 0.95, 0)[2, 0] < 0.05
+        alarms += paired.uncertainty([parse_name(name)], joint, 0.95, 0)[0][2, 0] < 0.05
     assert alarms <= 9

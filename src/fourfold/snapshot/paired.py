@@ -126,8 +126,8 @@ class PairedSnapshot(PageMethods):
 
         With `level=None`, which weighted rows need, the interval and the p-value are NaN.
         """
-        seed = whole_number("seed", seed, least=0)
-        return self._differences(parse_name(name), level, seed=seed)[0]
+        name = parse_name(name)
+        return self._differences([name], level, whole_number("seed", seed, least=0))[name]
 
     def mcnemar(self, *, exact: bool = True) -> McNemar:
         """McNemar's test: the exact binomial one, or chi-squared with no continuity correction."""
@@ -155,7 +155,7 @@ class PairedSnapshot(PageMethods):
                 slices.require_groups(self.a, f"'{requirement}'")
             if grouped := requirement.each_group and bool(self.groups):
                 keys = [slices.named_key(self.a._resolved, key) for key in self.groups]
-            each = self._differences(requirement.name, level, grouped)
+            each = self._measured([requirement.name], level, grouped)[requirement.name]
             for key, found in zip(keys, each, strict=True):
                 ends = (found.value,) * 2 if level is None else (found.low, found.high)
                 outcomes.append(gates.judged(requirement, found.value, ends, key))
@@ -276,32 +276,34 @@ class PairedSnapshot(PageMethods):
             )
 
     def _differences(
-        self, name: MetricName, level: float | None, grouped: bool = False, seed: int = 0
-    ) -> list[Difference]:
-        """The difference on the whole, or on each group in order."""
-        if name.metric.needs == "scores":
-            raise FourfoldError(
-                f"{name} needs scores, and a comparison keeps only predicted labels. "
-                "Use a metric of counts, such as accuracy or f1.macro."
-            )
+        self, names: Sequence[MetricName], level: float | None, seed: int = 0
+    ) -> dict[MetricName, Difference]:
+        found = self._measured(names, level, grouped=False, seed=seed)
+        return {name: whole for name, (whole,) in found.items()}
+
+    def _measured(
+        self, names: Sequence[MetricName], level: float | None, grouped: bool, seed: int = 0
+    ) -> dict[MetricName, list[Difference]]:
+        """Each metric's difference on the whole, or on each group in order."""
+        for name in names:
+            if name.metric.needs == "scores":
+                raise FourfoldError(
+                    f"{name} needs scores, and a comparison keeps only predicted labels. "
+                    "Use a metric of counts, such as accuracy or f1.macro."
+                )
         a, b = (
-            slices.values(model, [name])[name] if grouped else np.array([model.metric(name)])
+            slices.values(model, names)
+            if grouped
+            else {x: np.array([model.metric(x)]) for x in names}
             for model in (self.a, self.b)
         )
-        with np.errstate(invalid="ignore"):
-            value = b - a
-        ends: Array = np.full((3, len(value)), math.nan)
+        table = self._by_group if grouped else self._whole
+        ends: list[Array] = [np.full((3, table.groups), math.nan)] * len(names)
         if level is not None:
             level = checked_level(level)
             self._refuse_weights("an interval", "Count without weights, or ask for no level.")
-            if self.rows:
-                found = paired.uncertainty(
-                    name, self._by_group if grouped else self._whole, level, seed
-                )
-                found[:2] = np.minimum(found[0], value), np.maximum(found[1], value)
-                ends = np.where(np.isnan(value), math.nan, found)
-        columns = (column.tolist() for column in (value, *ends, a, b))
-        return [Difference(*row) for row in zip(*columns, strict=True)]
+            ends = paired.uncertainty(names, table, level, seed) if self.rows else ends
+        return {x: _records(a[x], b[x], each) for x, each in zip(names, ends, strict=True)}
 
     def _changes(self, wrong: Ints, right: Ints, top: int | None) -> list[tuple[Any, Any, float]]:
         top = top if top is None else whole_number("top", top, least=0)
@@ -344,6 +346,15 @@ class _Groups(Mapping[Any, PairedSnapshot]):
 
     def __repr__(self) -> str:
         return repr(self._of_a)
+
+
+def _records(a: Array, b: Array, ends: Array) -> list[Difference]:
+    """An interval always holds its value, and is undefined where that is."""
+    with np.errstate(invalid="ignore"):
+        value = b - a
+    low, high = np.minimum(ends[0], value), np.maximum(ends[1], value)
+    columns = (value, low, high, np.where(np.isnan(value), math.nan, ends[2]), a, b)
+    return [Difference(*row) for row in zip(*(x.tolist() for x in columns), strict=True)]
 
 
 def _split_keys(tallies: Tallies) -> tuple[Sequence[Any], Ints, Ints]:

@@ -42,7 +42,7 @@ class PairedPlots:
         """B minus A in each metric, with intervals as in `report`."""
         snapshot = self._snapshot
         names, level = parse_names(metrics) or headline(snapshot.a), usual_level(snapshot, level)
-        found = {name: snapshot.difference(name, level) for name in names}
+        found = snapshot._differences(names, level)
         return draw_ranges(_metric_chart(found, level), ax)
 
     def slices(
@@ -99,7 +99,7 @@ def contents(
     subtitle, level = opening(snapshot.rows, snapshot.skipped), usual_level(snapshot, level)
     if not snapshot.rows:
         return page.Contents(_TITLE, subtitle, [page.nothing_counted()])
-    found = {name: snapshot.difference(name, level) for name in chosen or headline(snapshot.a)}
+    found = snapshot._differences(chosen or headline(snapshot.a), level)
     tiles = Tiles([_tile(name, found[name], level) for name in page.leading(list(found))])
     table = paired_report.metric_table(snapshot, found, level, page.DIGITS)
     sections = [

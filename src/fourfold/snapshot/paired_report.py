@@ -23,9 +23,7 @@ def blocks(
     found: list[Block] = [opening(snapshot.rows, snapshot.skipped)]
     if not snapshot.rows:
         return [*found, "No rows were counted, so every difference is undefined."]
-    differences = {
-        name: snapshot.difference(name, level) for name in chosen or headline(snapshot.a)
-    }
+    differences = snapshot._differences(chosen or headline(snapshot.a), level)
     found += [
         conclusion(snapshot, level),
         metric_table(snapshot, differences, level, digits),
@@ -126,7 +124,7 @@ def group_table(
 ) -> Grid:
     keys, codes = list(snapshot.groups), ranked_groups(snapshot)[:top]
     if len(keys) <= top:
-        each = snapshot._differences(name, level, grouped=True)
+        each = snapshot._measured([name], level, grouped=True)[name]
         found = [each[code] for code in codes]
     else:
         found = [snapshot.groups[keys[code]].difference(name, level) for code in codes]

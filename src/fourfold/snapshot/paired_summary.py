@@ -41,7 +41,7 @@ def to_dict(
     snapshot: "PairedSnapshot", chosen: list[MetricName], level: float | None
 ) -> dict[str, Any]:
     names, level = chosen or headline(snapshot.a), usual_level(snapshot, level)
-    found = {name: snapshot.difference(name, level) for name in names}
+    found = snapshot._differences(names, level)
     result = {
         "rows": snapshot.rows,
         "skipped": snapshot.skipped,
@@ -67,7 +67,7 @@ def _groups(
 ) -> list[dict[str, Any]]:
     if not snapshot.groups:
         return []
-    columns = {name: snapshot._differences(name, level, grouped=True) for name in names}
+    columns = snapshot._measured(names, level, grouped=True)
     rows, outcomes = slices.group_rows(snapshot.a).tolist(), snapshot._by_group.outcomes.T.tolist()
     keys = (slices.named_key(snapshot.a._resolved, key) for key in snapshot.groups)
     return [

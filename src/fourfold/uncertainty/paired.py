@@ -1,7 +1,7 @@
 """How sure a difference between two models is, when both saw the same rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import NormalDist
 
@@ -17,7 +17,7 @@ from fourfold.uncertainty.paired_table import Margin, PairedTable
 _PRIOR_ROWS = 0.5
 _MOST_DRAWS, _LEAST_DRAWS, _DRAWN_CELLS = 10_000, 1_000, 4_000_000
 _FEW_ROWS = 30
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE = 1 << 19
 # One class against the rest: whether truth, A and B name the class, in each of eight cells.
 _TRUTH, _A, _B = (np.arange(8) >> shift & 1 == 1 for shift in (2, 1, 0))
 
@@ -34,8 +34,19 @@ def mcnemar(fixed: int, broke: int, exact: bool) -> tuple[float, float]:
     return float(fewer), min(2 * tail, 1.0)
 
 
-def uncertainty(name: MetricName, joint: PairedTable, level: float, seed: int) -> Array:
-    """The low end, the high end and the p-value of B minus A, in shape (3, groups)."""
+def uncertainty(
+    names: Sequence[MetricName], joint: PairedTable, level: float, seed: int
+) -> list[Array]:
+    """For each name the low end, the high end and the p-value of B minus A, as (3, groups)."""
+    found = {name: _from_few_counts(name, joint, level, seed) for name in names}
+    rest = [name for name, ends in found.items() if ends is None]
+    codes = range(joint.groups if rest else 0)
+    drawn = np.array([_from_all_cells(rest, joint.of_group(code), level, seed) for code in codes])
+    return [drawn[:, rest.index(x)].T if (ends := found[x]) is None else ends for x in names]
+
+
+def _from_few_counts(name: MetricName, joint: PairedTable, level: float, seed: int) -> Array | None:
+    """None for a metric that takes the whole table."""
     if name.metric.truth_only:
         return np.tile([[0.0], [0.0], [1.0]], joint.groups)
     one_class = name.metric.per_class and name.average is None
@@ -45,20 +56,21 @@ def uncertainty(name: MetricName, joint: PairedTable, level: float, seed: int) -
         ends = score_interval(gained, lost, trials, level) * (trials if name.metric.is_count else 1)
         chances = [mcnemar(up, down, exact=False)[1] for up, down in share[:2].T.tolist()]
         return np.vstack([ends, chances])
-    found = np.empty((3, joint.groups))
-    for code in range(joint.groups):
-        generator = np.random.default_rng(seed)
-        if eight is not None:
-            found[:, code] = _summary(_class_draws(name, eight[:, code], generator), level)
-            continue
-        group = joint.of_group(code)
-        summaries = [_summary(_table_draws(name, group, generator), level)]
-        support = np.bincount(group.truth, group.amounts)
-        if support[support > 0].min() < _FEW_ROWS:
-            summaries.append(_summary(_swap_draws(name, group, generator), level))
-        lows, highs, p_values = zip(*summaries, strict=True)
-        found[:, code] = np.fmin.reduce(lows), np.fmax.reduce(highs), np.fmax.reduce(p_values)
-    return found
+    if eight is None:
+        return None
+    draws = (_class_draws(name, cells, np.random.default_rng(seed)) for cells in eight.T)
+    return np.array([_summary(each, level) for each in draws]).T
+
+
+def _from_all_cells(names: list[MetricName], joint: PairedTable, level: float, seed: int) -> Array:
+    """In shape (names, 3). The names share their draws, which cost more than any formula."""
+    generator = np.random.default_rng(seed)
+    found = np.array([_summary(each, level) for each in _table_draws(names, joint, generator).T])
+    support = np.bincount(joint.truth, joint.amounts)
+    if support[support > 0].min() >= _FEW_ROWS:
+        return found
+    swapped = np.array([_summary(each, level) for each in _swap_draws(names, joint, generator).T])
+    return np.where([True, False, False], np.fmin(found, swapped), np.fmax(found, swapped))
 
 
 def score_interval(gained: Array, lost: Array, trials: Array, level: float) -> Array:
@@ -121,25 +133,29 @@ def _class_draws(name: MetricName, eight: Array, generator: np.random.Generator)
     return _bootstrap(eight + prior, eight.sum(), difference, generator)
 
 
-def _table_draws(name: MetricName, joint: PairedTable, generator: np.random.Generator) -> Array:
+def _table_draws(
+    names: list[MetricName], joint: PairedTable, generator: np.random.Generator
+) -> Array:
     # For each true class, one cell that B fixes and one that it breaks. They use only classes
     # that occur, where two do, since a new one would enter the averages.
     true = np.unique(joint.truth)
     used = np.unique(np.concatenate([true, joint.a, joint.b]))
     classes = joint.classes
     if len(used) < 2:
-        if len(classes.labels) < 2 and not name.arguments.get("costs"):
+        if len(classes.labels) < 2 and not any(x.arguments.get("costs") for x in names):
             classes = replace(classes, labels=(*classes.labels, None))
         used = np.arange(len(classes.labels))
     other = used[(np.searchsorted(used, true) + 1) % len(used)]
     truth = np.concatenate([joint.truth, true, true])
     a, b = np.concatenate([joint.a, other, true]), np.concatenate([joint.b, true, other])
     amounts = np.concatenate([joint.amounts, np.full(2 * len(true), _PRIOR_ROWS / len(true))])
-    difference = _difference(name, PairedTable(classes, truth, a, b, amounts, np.zeros_like(a)))
+    difference = _difference(names, PairedTable(classes, truth, a, b, amounts, np.zeros_like(a)))
     return _bootstrap(amounts, joint.amounts.sum(), difference, generator)
 
 
-def _swap_draws(name: MetricName, joint: PairedTable, generator: np.random.Generator) -> Array:
+def _swap_draws(
+    names: list[MetricName], joint: PairedTable, generator: np.random.Generator
+) -> Array:
     """The difference plus what chance adds, as shown by swapping A and B on random rows.
 
     A bootstrap sees too little variation in a class of few rows, and none in a class of one.
@@ -147,7 +163,7 @@ def _swap_draws(name: MetricName, joint: PairedTable, generator: np.random.Gener
     truth, group, rows = np.tile(joint.truth, 2), np.tile(joint.group, 2), joint.amounts
     a, b = np.concatenate([joint.a, joint.b]), np.concatenate([joint.b, joint.a])
     amounts = np.concatenate([rows, np.zeros_like(rows)])
-    difference = _difference(name, PairedTable(joint.classes, truth, a, b, amounts, group))
+    difference = _difference(names, PairedTable(joint.classes, truth, a, b, amounts, group))
 
     def draw(count: int) -> Array:
         swapped = generator.binomial(rows * (joint.a != joint.b), 0.5, (count, len(rows)))
@@ -157,10 +173,15 @@ def _swap_draws(name: MetricName, joint: PairedTable, generator: np.random.Gener
     return np.round(difference(amounts) + _in_batches(draw, len(amounts)), 14)
 
 
-def _difference(name: MetricName, joint: PairedTable) -> Callable[[Array], Array]:
-    """From amounts of the table's cells to B minus A."""
+def _difference(names: list[MetricName], joint: PairedTable) -> Callable[[Array], Array]:
+    """From amounts of the table's cells to B minus A, with the names on the last axis."""
     a, b = Margin(joint, joint.a), Margin(joint, joint.b)
-    return lambda amounts: evaluate(name, b.table(amounts)) - evaluate(name, a.table(amounts))
+
+    def difference(amounts: Array) -> Array:
+        of_a, of_b = a.table(amounts), b.table(amounts)
+        return np.stack([evaluate(name, of_b) - evaluate(name, of_a) for name in names], axis=-1)
+
+    return difference
 
 
 def _bootstrap(
