@@ -4,18 +4,32 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LIGHT := excel,join,plot,serve
 HEAVY := dask,kafka,lightning,redis,sklearn,spark,torch,transformers
+# Run again from an empty cache, since a cached kernel ignores NUMBA_BOUNDSCHECK.
+KERNEL_TESTS := $(filter-out %/test_cache.py,$(wildcard tests/kernels/*.py)) tests/counters/test_inputs.py \
+	tests/counters/test_sketching.py tests/files/test_parsers_agree.py \
+	tests/files/test_parquet_codes.py tests/live/test_decoding.py
+LOWEST := numba==0.61.0 numpy==2.0.0 pyarrow==18.0.0
 
-.PHONY: demo test test-all lint bench clean
+.PHONY: demo test test-all test-lowest lint bench clean
 
 demo: $(VENV)/.core
 	$(BIN)/fourfold eval examples/digits.csv --truth digit --pred predicted
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto -m "not integration"
+	cache=$$(mktemp -d); trap 'rm -rf "$$cache"' EXIT; \
+	NUMBA_CACHE_DIR=$$cache NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic \
+	$(BIN)/pytest -n auto -m "not integration" $(KERNEL_TESTS)
 
 # The rest of the tests. They also need redis-server, prometheus, chromium and java on PATH.
 test-all: test $(VENV)/.integration
 	$(BIN)/pytest -n auto --dist loadfile -m integration
+
+test-lowest: $(VENV)/.core
+	$(PYTHON) -m venv --without-pip $(VENV)-lowest
+	$(BIN)/python -m pip --python $(VENV)-lowest install --quiet --disable-pip-version-check \
+		-e ".[$(LIGHT)]" --group test $(LOWEST)
+	$(VENV)-lowest/bin/pytest -n auto -m "not integration"
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -28,7 +42,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/write_docs.py
 
 clean:
-	rm -rf $(VENV)
+	rm -rf $(VENV) $(VENV)-lowest
 
 # Dependency groups need pip 25.1.
 $(VENV)/.core: pyproject.toml

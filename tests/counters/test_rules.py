@@ -1,8 +1,10 @@
 """One answer however rows are split, and a rejected batch changes nothing."""
 
 import copy
+import gc
 import json
 import pickle
+import weakref
 from itertools import pairwise
 
 import numpy as np
@@ -180,6 +182,23 @@ def test_a_snapshot_is_no_live_view_and_arrays_are_not_kept():
     counter.update(truth, truth)
     truth[:] = 1
     assert (snapshot.rows, counter.snapshot().matrix.tolist()) == (2, [[2, 0], [0, 2]])
+
+
+@pytest.mark.parametrize("rows", [10, 100_000])
+def test_arrays_are_freed_without_the_cycle_collector(rows):
+    counter = ff.ConfusionCounter(score_type="raw")
+    for freed in (False, True):
+        columns = {name: np.ones(rows, int) for name in ("truth", "pred", "by")}
+        columns |= {name: np.ones(rows) for name in ("scores", "weights")}
+        watched = [weakref.ref(column) for column in columns.values()]
+        gc.disable()
+        try:
+            counter.update(**columns)
+            del columns
+            # The first time round, the compiler's own cycles may hold them.
+            assert not freed or [each() for each in watched] == [None] * 5
+        finally:
+            gc.enable()
 
 
 def test_reset_forgets_labels_and_events():

@@ -16,7 +16,7 @@ from fourfold.kernels.encoding import encode_bytes, mark_nulls
 
 Lookup = Callable[[Array], list[Any]]
 
-_WIDEST_RANGE = 1 << 20
+_NARROW_RANGE, _WIDEST_RANGE = 1 << 11, 1 << 20
 _SAMPLE = 2048
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
@@ -109,32 +109,40 @@ def with_nulls(coded: Coded, valid: Bits | None, value: Any = None) -> Coded:
 
 def _encode_integers(values: Array, most: int) -> Coded:
     """Integers in a narrow range are their own codes. The range is guessed, to save a pass."""
-    largest = (1 << (8 * values.itemsize - (values.dtype.kind == "i"))) - 1
-
-    def covering(low: int, high: int, sure: bool) -> Coded:
-        if high - low >= _WIDEST_RANGE:
-            return _encode_fixed(values, most)
-        low = 0 if 0 <= low <= max(high - low, 8) else low
-        bits = max(high - low, 1).bit_length()
-        first = min(low, largest + 1 - (1 << bits))
-
-        def widen(row: int | None) -> Coded:
-            near = values if row is None else values[row : row + 32 * _SAMPLE]
-            return covering(min(low, int(near.min())), max(high, int(near.max())), row is None)
-
-        return Coded(
-            values.view(_UNSIGNED[values.itemsize]),
-            first,
-            bits,
-            lambda used: [first + code for code in used.tolist()] if first else used.tolist(),
-            None if sure else widen,
-        )
-
     if len(values) <= 8 * _SAMPLE:
-        return covering(int(values.min()), int(values.max()), True)
+        return _covering(values, most, int(values.min()), int(values.max()), sure=True)
     # The start shows the usual labels, and a stride those of sorted rows.
     sample = np.concatenate([values[:_SAMPLE], values[:: -(len(values) // 32)]])
-    return covering(int(sample.min()), int(sample.max()), False)
+    return _covering(values, most, int(sample.min()), int(sample.max()), sure=False)
+
+
+def _covering(values: Array, most: int, low: int, high: int, sure: bool) -> Coded:
+    if high - low >= _NARROW_RANGE and _are_sparse(values, high - low):
+        return _encode_fixed(values, most)
+    low = 0 if 0 <= low <= max(high - low, 8) else low
+    bits = max(high - low, 1).bit_length()
+    # The range must not wrap round the end of the type.
+    first = min(low, (1 << (8 * values.itemsize - (values.dtype.kind == "i"))) - (1 << bits))
+
+    def widen(row: int | None) -> Coded:
+        near = values if row is None else values[row : row + 32 * _SAMPLE]
+        wider = min(low, int(near.min())), max(high, int(near.max()))
+        return _covering(values, most, *wider, sure=row is None)
+
+    return Coded(
+        values.view(_UNSIGNED[values.itemsize]),
+        first,
+        bits,
+        lambda used: [first + code for code in used.tolist()] if first else used.tolist(),
+        None if sure else widen,
+    )
+
+
+def _are_sparse(values: Array, span: int) -> bool:
+    """Whether few of the integers in a wide range occur, so that hashing them shrinks the table."""
+    if span >= min(_WIDEST_RANGE, 8 * len(values)):
+        return True
+    return len(np.unique(values[:_SAMPLE])) <= _SAMPLE // 4
 
 
 def _encode_objects(values: list[Any]) -> Coded:
@@ -157,7 +165,7 @@ def _hash(
     buffers: Array | None = None,
 ) -> Coded:
     """`values_of` is given the row, address and size of each value's first appearance."""
-    for room, slots in ((128, 1 << 11), (8192, 1 << 15), (rows, 0)):
+    for room, slots in ((128, 1 << 11), (8192, 1 << 15), (1 << 17, 1 << 19), (rows, 0)):
         room = min(room, most, rows)
         table = np.zeros(4 * (slots or 1 << (2 * room).bit_length()), np.uint64)
         found = np.empty((room, 3), np.int64)
