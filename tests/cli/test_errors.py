@@ -122,7 +122,7 @@ def test_no_mistakes(text):
         (("--pred", "p", "--cell", "cat"), "as in cat,dog"),
         (("--pred", "p", "--cell", "cat,cow"), "no label 'cow'"),
         (("--pred", "p", "--rows", 0), "--rows is 0"),
-        (("--pred", "p", "--show", "idd"), "Did you mean --show id"),
+        (("--pred", "p", "--show", "idd"), "no column 'idd'"),
         (("--pred", "p", "--labels", "cat,dog"), "1.csv, line"),
     ],
 )

@@ -70,7 +70,8 @@ def _from_all_cells(names: list[MetricName], joint: PairedTable, level: float, s
     if support[support > 0].min() >= _FEW_ROWS:
         return found
     swapped = np.array([_summary(each, level) for each in _swap_draws(names, joint, generator).T])
-    return np.where([True, False, False], np.fmin(found, swapped), np.fmax(found, swapped))
+    least, greatest = np.fmin(found, swapped), np.fmax(found, swapped)
+    return np.column_stack([least[:, 0], greatest[:, 1:]])
 
 
 def score_interval(gained: Array, lost: Array, trials: Array, level: float) -> Array:
