@@ -140,6 +140,7 @@ def test_a_half_line_at_the_end_is_taken_up_by_the_next_run(tmp_path):
         ([*PLAIN, "--time", "t"], "--time-format"),
         ([*PLAIN, "--truth-file", "x"], "needs --id"),
         ([*PLAIN, "--alert", "f1 is low"], "is no condition"),
+        ([*PLAIN, "--metric", "roc_auc"], "needs scores"),
         ([*PLAIN, "--serve", "localhost"], "PORT"),
         ([*PLAIN, "--window", "1h", "--step", "7m"], "whole number of steps"),
     ],
@@ -171,6 +172,7 @@ def test_other_settings_are_refused_and_the_state_kept(tmp_path, other):
     assert replay(*flags, "--alert", "f1 < 0.5")[0]["total"]["rows"] == 1
 
 
+@pytest.mark.integration
 def test_a_file_killed_again_and_again_ends_as_an_unbroken_run(tmp_path):
     path = appended(tmp_path / "events", [])
     last = killed_again_and_again(
@@ -253,7 +255,7 @@ def test_a_terminal_gets_a_live_view_in_which_labels_stay_text(tmp_path):
     assert b"\x1b[2J" not in screen
 
 
-@pytest.mark.parametrize("two_files", [False, True])
+@pytest.mark.parametrize("two_files", [pytest.param(False, marks=pytest.mark.integration), True])
 def test_california_with_late_targets(tmp_path, public_data, manifest, two_files):
     predictions, targets = (
         public_data / f"nannyml_california_{x}.csv" for x in ("predictions", "targets")
@@ -283,6 +285,7 @@ def test_california_with_late_targets(tmp_path, public_data, manifest, two_files
     assert (changes[0]["state"], changes[0]["time"][:7]) == ("firing", "2021-08")
 
 
+@pytest.mark.integration
 def test_the_example_raises_both_of_its_alerts():
     command = [sys.executable, EXAMPLES / "live_monitor.py", "--seconds", "0"]
     output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=600).stdout

@@ -260,9 +260,9 @@ def test_a_prediction_is_checked_before_its_label_comes(settings, arguments, mes
 
 def test_ids_are_equal_across_types_and_otherwise_distinct():
     for number in (0, 17, -3, 2**63 - 1, -(2**63), 2**64 - 1, 10**30):
-        forms = [[number], [str(number)], [f"{number}.0"], np.array([number]), [number, "x"]]
+        forms = [[number], [str(number)], np.array([number]), [number, "x"]]
         assert len({read_ids(form)[0].tobytes() for form in forms}) == 1
-    assert read_ids([17.0]).tolist() == read_ids(pa.array([17], pa.uint8())).tolist()
+    assert read_ids([17.0, "17.0"]).tolist() == 2 * read_ids(pa.array([17], pa.uint8())).tolist()
     texts = [
         "7",
         "07",

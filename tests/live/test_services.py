@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import signal
 import subprocess
+import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -31,10 +33,9 @@ def program(name):
 
 
 @contextmanager
-def running(*command):
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as server:
+def running(*command, **options):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(list(map(str, command)), **quiet | options) as server:
         try:
             yield server
         finally:
@@ -143,6 +144,33 @@ def test_kafka_partitions_replay_in_one_order_across_kills(tmp_path, stream, kaf
     send(stream[0][half:])
     with watch(*flags, "--state", state, "--until-end") as process:
         assert last_line(process) == stream[1]
+
+
+CLUSTER = """
+import sys, confluent_kafka
+producer = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})
+print(*(broker.port for broker in producer.list_topics(timeout=60).brokers.values()), flush=True)
+for line in sys.stdin:
+    producer.produce("events", line)
+    producer.flush()
+"""
+
+
+def test_kafka_is_read_again_when_its_cluster_answers_again(tmp_path):
+    """The mock cluster cannot be restarted, so it is frozen until the client has hung up on it."""
+    pytest.importorskip("confluent_kafka")
+    state, pipes = tmp_path / "state", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with running(sys.executable, "-c", CLUSTER, text=True, **pipes) as cluster:
+        source = f"kafka://127.0.0.1:{int(cluster.stdout.readline())}/events?socket.timeout.ms=1500"
+        print('{"y": 1, "p": 1}', file=cluster.stdin, flush=True)
+        with watch(source, *PLAIN, "--state", state, "--save-every", "0") as process:
+            wait_for(lambda: saved_rows(state) == 1)
+            cluster.send_signal(signal.SIGSTOP)
+            assert "cannot be read just now" in process.stderr.readline()
+            cluster.send_signal(signal.SIGCONT)
+            print('{"y": 1, "p": 0}', file=cluster.stdin, flush=True)
+            wait_for(lambda: saved_rows(state) == 2)
+            assert "can be read again" in process.stderr.readline()
 
 
 def test_prometheus_scrapes_the_monitor_and_fires_the_example_rule(tmp_path, stream):

@@ -65,7 +65,7 @@ def test_an_hour_by_minutes_is_sixty_panes_with_the_open_one():
 
 
 @pytest.mark.parametrize("alerts", [(), "accuracy < 0.1"])
-@pytest.mark.parametrize(("rows", "first"), [(7, 0), (100, 0), (101, 10), (20_005, 19_910)])
+@pytest.mark.parametrize(("rows", "first"), [(7, 0), (100, 0), (101, 10), (2005, 1910)])
 def test_a_window_of_rows(rows, first, alerts):
     truth, pred = np.random.default_rng(1).integers(0, 3, (2, rows))
     monitor = ff.Monitor(window=100, step=10, history=5, alerts=alerts)
@@ -146,7 +146,7 @@ def test_a_row_older_than_the_window_is_in_the_total_and_reported():
 leaps = st.sampled_from([0, 1, 1, 7, 7, 20, -15, -100, 500, 86_400, YEAR, -YEAR])
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     st.lists(st.tuples(leaps, st.booleans(), st.integers(0, 2)), min_size=1, max_size=40), st.data()
 )

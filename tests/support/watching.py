@@ -22,7 +22,7 @@ def late_events(count, seed=0):
     for number in range(count):
         truth = chance.randrange(3)
         pred = (
-            truth if chance.random() < (0.9 if number < count / 2 else 0.3) else chance.randrange(3)
+            truth if chance.random() < (0.9 if number < count / 5 else 0.3) else chance.randrange(3)
         )
         events.append(
             (number, json.dumps({"id": f"r{number}", "t": START + number / 10, "p": pred}))

@@ -171,7 +171,9 @@ def watch(
     from fourfold.counters.engine import Engine
     from fourfold.live.feed import Feed
     from fourfold.live.monitor import Monitor
+    from fourfold.live.rules import check_answerable
     from fourfold.live.sources.opening import open_source
+    from fourfold.live.sources.read_ahead import ReadAhead
     from fourfold.live.state_file import StateFile
     from fourfold.live.watching import Stream, Watch
     from fourfold.metrics.names import parse_names
@@ -186,6 +188,8 @@ def watch(
     output = Output(run.format, names, pause)
     options = asdict(window) | asdict(alerts)
     engine = Engine(request.settings(spelling), request.limits, request.threads, spelling)
+    for metric in names:
+        check_answerable(str(metric), metric, engine.settings)
     monitor = Monitor(
         engine,  # type: ignore[arg-type]
         alerts=options.pop("alert") or (),
@@ -198,9 +202,9 @@ def watch(
         streams = []
         for name, fields in sources:
             wanted = fields.wanted(request.read_options())
-            reader = opened.enter_context(
-                closing(open_source(name, wanted, not run.until_end, _warn))
-            )
+            reader = open_source(name, wanted, not run.until_end, _warn)
+            reader = reader if request.threads == 1 else ReadAhead(reader)
+            opened.callback(reader.close)
             streams.append(Stream(reader, fields, Feed(monitor._guard, fields)))
         watching = Watch(monitor, streams, state, _seconds("--save-every", run.save_every))
         if run.serve is not None:

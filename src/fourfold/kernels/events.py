@@ -6,6 +6,8 @@ field. A field that is absent has a span that starts at -1.
 
 from typing import Any
 
+import numpy as np
+
 from fourfold.kernels.jit import inline, kernel
 
 PLAIN, UNUSUAL, RAGGED, BAD_QUOTE = range(4)
@@ -18,8 +20,16 @@ _STIR = 0x100000001B3
 
 
 @inline
+def _byte(data: Any, at: int) -> Any:
+    """An unsigned index spares the test for one that counts from the end."""
+    return data[np.uint64(at)]
+
+
+@inline
 def _past_spaces(data: Any, at: int) -> int:
-    while data[at] == ord(" ") or data[at] == ord("\r") or data[at] == ord("\t"):
+    while (
+        _byte(data, at) == ord(" ") or _byte(data, at) == ord("\r") or _byte(data, at) == ord("\t")
+    ):
         at += 1
     return at
 
@@ -28,19 +38,21 @@ def _past_spaces(data: Any, at: int) -> int:
 def _past_digits(data: Any, at: int) -> int:
     """The end of a run of digits, or -1 where there is none."""
     start = at
-    while ord("0") <= data[at] <= ord("9"):
+    while ord("0") <= _byte(data, at) <= ord("9"):
         at += 1
     return at if at > start else -1
 
 
 @inline
 def _past_number(data: Any, at: int) -> int:
-    at += data[at] == ord("-")
-    at = at + 1 if data[at] == ord("0") else _past_digits(data, at)
-    if at >= 0 and data[at] == ord("."):
+    at += _byte(data, at) == ord("-")
+    at = at + 1 if _byte(data, at) == ord("0") else _past_digits(data, at)
+    if at >= 0 and _byte(data, at) == ord("."):
         at = _past_digits(data, at + 1)
-    if at >= 0 and data[at] | 32 == ord("e"):
-        at = _past_digits(data, at + 1 + (data[at + 1] == ord("+") or data[at + 1] == ord("-")))
+    if at >= 0 and _byte(data, at) | 32 == ord("e"):
+        at = _past_digits(
+            data, at + 1 + (_byte(data, at + 1) == ord("+") or _byte(data, at + 1) == ord("-"))
+        )
     return at
 
 
@@ -48,8 +60,8 @@ def _past_number(data: Any, at: int) -> int:
 def _past_word(data: Any, at: int) -> int:
     """The end of true, false or null, or -1."""
     word = 0
-    while ord("a") <= data[at] <= ord("z") and word < 2**40:
-        word, at = word << 8 | data[at], at + 1
+    while ord("a") <= _byte(data, at) <= ord("z") and word < 2**40:
+        word, at = word << 8 | _byte(data, at), at + 1
     return at if word in (0x74727565, 0x66616C7365, 0x6E756C6C) else -1
 
 
@@ -57,11 +69,11 @@ def _past_word(data: Any, at: int) -> int:
 def _past_string(data: Any, at: int, escapes: bool) -> int:
     """The end of the string whose text begins here, or -1."""
     while True:
-        while data[at] != _QUOTE and data[at] != _BACKSLASH and data[at] >= 32:
+        while _byte(data, at) != _QUOTE and _byte(data, at) != _BACKSLASH and _byte(data, at) >= 32:
             at += 1
-        if data[at] == _QUOTE:
+        if _byte(data, at) == _QUOTE:
             return at + 1
-        if data[at] < 32 or not escapes or data[at + 1] < 32:
+        if _byte(data, at) < 32 or not escapes or _byte(data, at + 1) < 32:
             return -1
         at += 2
 
@@ -83,11 +95,11 @@ def _json_object(
 
     Each level of `stack` holds its bracket, the code of its path, and the field that it is.
     """
-    if data[at] != _OBJECT:
+    if _byte(data, at) != _OBJECT:
         return -1
     depth, path, field = -1, 0, -1
     while True:
-        start, byte = at, data[at]
+        start, byte = at, _byte(data, at)
         opens = byte in (_OBJECT, _ARRAY)
         if opens:
             depth += 1
@@ -110,30 +122,30 @@ def _json_object(
                 spans[field, row, 1] = at - (byte == _QUOTE)
             at = _past_spaces(data, at)
         # In ASCII each closing bracket comes two after its opening one.
-        while data[at] == stack[depth, 0] + 2:
+        while _byte(data, at) == stack[depth, 0] + 2:
             if stack[depth, 2] >= 0:
                 spans[stack[depth, 2], row, 1] = at + 1
             at, opens, depth = _past_spaces(data, at + 1), False, depth - 1
             if depth < 0:
-                return at if data[at] == _NEWLINE else -1
+                return at if _byte(data, at) == _NEWLINE else -1
         if not opens:
-            if data[at] != ord(","):
+            if _byte(data, at) != ord(","):
                 return -1
             at = _past_spaces(data, at + 1)
         path, field = 0, -1
         if stack[depth, 0] == _OBJECT:
-            if data[at] != _QUOTE:
+            if _byte(data, at) != _QUOTE:
                 return -1
             path, at = stack[depth, 1], at + 1
-            while data[at] != _QUOTE:
-                if data[at] < 32 or data[at] == _BACKSLASH:
+            while _byte(data, at) != _QUOTE:
+                if _byte(data, at) < 32 or _byte(data, at) == _BACKSLASH:
                     return -1
-                path, at = (path ^ data[at]) * _STIR, at + 1
+                path, at = (path ^ _byte(data, at)) * _STIR, at + 1
             for name in range(len(names)):
                 if names[name] == path:
                     field = name
             at = _past_spaces(data, at + 1)
-            if data[at] != ord(":"):
+            if _byte(data, at) != ord(":"):
                 return -1
             at = _past_spaces(data, at + 1)
 
@@ -156,7 +168,7 @@ def json_fields(
     at, row = 0, 0
     while at < len(data) and row < len(out_starts):
         start = _past_spaces(data, at)
-        if data[start] == _NEWLINE:
+        if _byte(data, start) == _NEWLINE:
             at = start + 1
             continue
         for field in range(len(names)):
@@ -167,7 +179,7 @@ def json_fields(
             out_verdicts[row], end = UNUSUAL, start
             for field in range(len(names)):
                 out_spans[field, row, 0] = -1
-            while data[end] != _NEWLINE:
+            while _byte(data, end) != _NEWLINE:
                 end += 1
         at, row = end + 1, row + 1
     return row, at
@@ -175,7 +187,7 @@ def json_fields(
 
 @inline
 def _past_blanks(data: Any, at: int, delimiter: int) -> int:
-    while data[at] <= 32 and data[at] != _NEWLINE and data[at] != delimiter:
+    while _byte(data, at) <= 32 and _byte(data, at) != _NEWLINE and _byte(data, at) != delimiter:
         at += 1
     return at
 
@@ -185,11 +197,11 @@ def _closing_quote(data: Any, at: int) -> int:
     """Where a quoted cell's text ends: -1 if it never does, and the block's length if not yet."""
     lines = 0
     while at < len(data):
-        if data[at] == _QUOTE:
-            if data[at + 1] != _QUOTE:
+        if _byte(data, at) == _QUOTE:
+            if _byte(data, at + 1) != _QUOTE:
                 return at
             at += 1
-        lines += data[at] == _NEWLINE
+        lines += _byte(data, at) == _NEWLINE
         if lines > MOST_QUOTED_LINES:
             return -1
         at += 1
@@ -216,32 +228,34 @@ def csv_fields(
         start, column, verdict, blank = at, 0, PLAIN, True
         while True:
             first = _past_blanks(data, at, -1 if delimiter == ord(" ") else delimiter)
-            if delimiter == ord(" ") and data[first] == _NEWLINE:
+            if delimiter == ord(" ") and _byte(data, first) == _NEWLINE:
                 at = first
                 break
-            if data[first] == _QUOTE:
+            if _byte(data, first) == _QUOTE:
                 first += 1
                 last = _closing_quote(data, first)
                 if last == len(data) and not final:
                     return row, start
                 if 0 <= last < len(data):
                     at = _past_blanks(data, last + 1, delimiter)
-                if not 0 <= last < len(data) or (data[at] != delimiter and data[at] != _NEWLINE):
+                if not 0 <= last < len(data) or (
+                    _byte(data, at) != delimiter and _byte(data, at) != _NEWLINE
+                ):
                     verdict, blank = BAD_QUOTE, False
                     break
             else:
                 at = first
-                while data[at] != delimiter and data[at] != _NEWLINE:
+                while _byte(data, at) != delimiter and _byte(data, at) != _NEWLINE:
                     at += 1
                 last = at
-                while last > first and data[last - 1] <= 32:
+                while last > first and _byte(data, last - 1) <= 32:
                     last -= 1
             blank = blank and last == first
             if column < len(fields) and fields[column] >= 0:
                 out_spans[fields[column], row, 0] = first if last > first else -1
                 out_spans[fields[column], row, 1] = last
             column += 1
-            if data[at] == _NEWLINE:
+            if _byte(data, at) == _NEWLINE:
                 break
             at += 1
         if blank:
@@ -253,7 +267,7 @@ def csv_fields(
             at = start
             for field in range(len(out_spans)):
                 out_spans[field, row, 0] = -1
-            while data[at] != _NEWLINE:
+            while _byte(data, at) != _NEWLINE:
                 at += 1
         out_starts[row], out_verdicts[row] = start, verdict
         at, row = at + 1, row + 1
@@ -269,7 +283,7 @@ def gather(data: Any, spans: Any, out_offsets: Any, out_data: Any, out_valid: An
         out_valid[row] = spans[row, 0] >= 0
         if out_valid[row]:
             for at in range(spans[row, 0], spans[row, 1]):
-                out_data[size] = data[at]
+                out_data[np.uint64(size)] = _byte(data, at)
                 size += 1
         out_offsets[row + 1] = size
     return size

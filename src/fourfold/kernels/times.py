@@ -33,6 +33,15 @@ def _from_whole(value: int, unit: int) -> int:
 
 @kernel
 def from_integers(values: Any, unit: int, out: Any) -> None:
+    least, greatest = _MOST, 0
+    each = _nanoseconds_each(values[0], unit) if len(values) else 1
+    # As a rule all have the unit of the first, and this loop vectorises.
+    for row in range(len(values)):
+        least, greatest = min(least, values[row]), max(greatest, values[row])
+        out[row] = values[row] * (each // 1000)
+    alike = _nanoseconds_each(least, unit) == each == _nanoseconds_each(greatest, unit)
+    if each > 1 and alike and least >= 0 and _from_whole(greatest, unit) != NO_TIME:
+        return
     for row in range(len(values)):
         out[row] = NO_TIME if values[row] == NO_TIME else _from_whole(values[row], unit)
 

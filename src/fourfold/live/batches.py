@@ -1,15 +1,18 @@
 """The arguments of one `update`, which can be cut along their first axis into panes."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
+from fourfold.counters.batch import Batch
 from fourfold.counters.engine import Engine
+from fourfold.counters.staging import Staged
+from fourfold.errors import FourfoldError
 from fourfold.inputs.arrays import as_array, named_columns
-
-if TYPE_CHECKING:
-    from fourfold.counters.staging import Staged
+from fourfold.tallies.merge import common_layout
 
 
 class WholeRows:
@@ -18,8 +21,10 @@ class WholeRows:
         # As arrays at once, since an iterator can be read only once.
         self._columns = {"truth": as_array(truth, "truth")}
         self._columns |= {name: _arrays(x, name) for name, x in others.items() if x is not None}
-        self.whole = engine.stage(**self._columns)
+        others = {name: self._columns.get(name) for name in others}
+        self.by = Batch(engine.settings, self._columns["truth"], **others).by
         self.size = len(self._columns["truth"])
+        self._staged: list[Staged] = []
 
     @cached_property
     def _scores_by_class(self) -> bool:
@@ -29,15 +34,29 @@ class WholeRows:
             return False
         return self._engine.settings.class_axis % scores.ndim == 0
 
-    def stage(self, rows: Any) -> "Staged":
+    def stage(self, rows: Any) -> Staged:
         """The rows of a slice, or at some positions."""
-        if isinstance(rows, slice) and rows.stop - rows.start == self.size:
-            return self.whole
-        columns = {}
-        for name, column in self._columns.items():
-            across = name == "scores" and self._scores_by_class
-            columns[name] = column[:, rows] if across else _taken(column, rows)
-        return self._engine.stage(**columns)
+        columns = dict(self._columns)
+        if not (isinstance(rows, slice) and rows.stop - rows.start == self.size):
+            for name, column in columns.items():
+                across = name == "scores" and self._scores_by_class
+                columns[name] = column[:, rows] if across else _taken(column, rows)
+        self._staged.append(self._engine.stage(**columns))
+        return self._staged[-1]
+
+    @contextmanager
+    def checked(self, total: Engine) -> Iterator[None]:
+        """Stage every row inside. Afterwards, none of them can be refused."""
+        try:
+            yield
+            pieces = [piece for staged in self._staged for piece in staged.pieces]
+            layout = reduce(common_layout, (staged.layout for staged in self._staged))
+            predicted = all(staged.predicted for staged in self._staged)
+            total.check(Staged(pieces, self.by, layout, predicted))
+        except FourfoldError:
+            # Again as one piece, so that the message has the row's place in the whole batch.
+            total.check(self._engine.stage(**self._columns))
+            raise
 
 
 def _arrays(value: Any, name: str) -> Any:

@@ -127,9 +127,9 @@ class Clock:
         self.votes = min(self.votes, len(self.held))
 
 
-def follow_rows(seen: int, step: int, size: int, rows: Ints | range) -> Iterator[Run]:
+def follow_rows(seen: int, step: int, events: range, rows: Ints | range) -> Iterator[Run]:
     """The runs of a batch for a window of rows. `rows` are the events that are not labels."""
-    at = taken = 0
+    at, size, taken = events.start, events.stop, 0
     while at < size:
         head = (seen - 1) // step if seen else None
         following = int(rows[taken]) if taken < len(rows) else size

@@ -102,7 +102,8 @@ class Guard:
         tracker, self.heard = self.tracker, wall.monotonic()
         if tracker.grid.in_rows:
             return None
-        if tracker.by_arrival not in (None, times is None):
+        has_begun = tracker.head is not None or tracker.clock.held
+        if has_begun and tracker.by_arrival != (times is None):
             earlier = "had no time" if tracker.by_arrival else "each had a time"
             raise FourfoldError(f"Earlier rows {earlier}. Pass time= for every row, or for none.")
         tracker.by_arrival = times is None

@@ -10,7 +10,6 @@ from fourfold.counters.engine import Engine
 from fourfold.errors import FourfoldError, shown
 from fourfold.live import history as past
 from fourfold.live.alerts import Alert, edge
-from fourfold.live.batches import WholeRows
 from fourfold.live.events import LABEL, PREDICTION
 from fourfold.live.guard import Guard
 from fourfold.live.ids import read_ids
@@ -108,6 +107,8 @@ class Monitor:
 
         `time` is one for each row or one for them all. Left out, it is the time of the call.
         """
+        from fourfold.live.batches import WholeRows
+
         batch = WholeRows(
             self._guard.tracker.total, truth, pred=pred, scores=scores, weights=weights, by=by
         )
@@ -115,12 +116,14 @@ class Monitor:
             return
         times = self._read_times(time, batch.size)
         with self._guard.changing() as tracker:
-            tracker.total.check(batch.whole)
             if shape := tracker.book.shape:
-                require_same_shape(shape.by, True, batch.whole.by, True)
-            if tracker.head is None and tracker.clock.held:
-                self._guard.settled(tracker).total.check(batch.whole)
-            tracker.add_rows(batch, self._guard.stamped(times, batch.size))
+                require_same_shape(shape.by, True, batch.by, True)
+            starting = tracker.head is None and tracker.clock.held
+            judge = (self._guard.settled(tracker) if starting else tracker).total
+            if times is None and tracker.head is None and not tracker.grid.in_rows:
+                # The wall clock is about to start, which a batch that is refused must not cause.
+                judge.check(batch.stage(slice(0, batch.size)))
+            tracker.add_rows(batch, self._guard.stamped(times, batch.size), judge)
 
     def add(
         self,

@@ -67,7 +67,7 @@ def parse_rule(text: str, grid: Grid, settings: Settings, baseline: Snapshot | N
             ) from None
     else:
         subject, rest = read_name(text)
-        _check_answerable(text, subject, settings)
+        check_answerable(text, subject, settings)
         if drops := _DROPS.match(rest):
             level, rest = _baseline(text, subject, drops, baseline), rest[drops.end() :]
         else:
@@ -108,7 +108,7 @@ def _clauses(text: str, rest: str, grid: Grid) -> tuple[bool, int | None, int | 
     return each_group, hold, clear
 
 
-def _check_answerable(text: str, name: MetricName, settings: Settings) -> None:
+def check_answerable(text: str, name: MetricName, settings: Settings) -> None:
     """Refuse now what the settings already show that no window will answer."""
     if name.metric.needs == "scores" and settings.score_type is None:
         raise FourfoldError(f"{shown(text)} needs scores. Declare score_type, and pass scores.")

@@ -2,17 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fourfold.counters.engine import Engine
 from fourfold.errors import FourfoldError
 from fourfold.live.alerts import Alert, Policy, Watcher
-from fourfold.live.batches import WholeRows
 from fourfold.live.clock import NO_TIME, Clock, Release, Run, follow_rows
 from fourfold.live.events import PREDICTION, Codebook, Events
 from fourfold.live.join import UNDATED, Join, Rows, by_pane, tally
@@ -23,6 +22,10 @@ from fourfold.live.windows import Window
 from fourfold.tallies.bundle import Tallies
 from fourfold.tallies.cells import Ints
 from fourfold.tallies.state import from_state, to_state
+
+if TYPE_CHECKING:
+    from fourfold.counters.staging import Staged
+    from fourfold.live.batches import WholeRows
 
 _PLAIN = ("head", "by_arrival", "rows", "pending", "late")
 _CLOCK = ("now", "votes", "strays", "last_stray")
@@ -49,7 +52,7 @@ class Tracker:
         self.clock, self.join = Clock(grid.step, reach), Join(grid.wait, like.limits.pending_ids)
         self.watchers = [Watcher(rule, grid, policy) for rule in rules]
         self.head: int | None = None
-        self.by_arrival: bool | None = None
+        self.by_arrival = False
         """Whether events take the time at which they come. The first of them decides."""
         self.dates_labels = True
         """False while a file of labels is read ahead, so that their wait has not yet begun."""
@@ -59,50 +62,57 @@ class Tracker:
         self.notices: dict[str, str] = {}
         """What to warn of, by kind."""
 
-    def add_rows(self, batch: WholeRows, times: Ints | None) -> None:
-        """The batch has been checked against the total, so none of it can be refused now."""
-        if times is None:
-            steps: Iterable[Run | Release] = self._runs_of_rows(batch)
-        else:
-            steps = self.clock.follow(times, lambda row: self._frozen(batch, row))
-        for step in steps:
+    def add_rows(self, batch: "WholeRows", times: Ints | None, judge: Engine) -> None:
+        """All or nothing: every row is staged, and passed by `judge`, before anything changes."""
+        clock, passed = replace(self.clock, held=list(self.clock.held)), None
+        with batch.checked(judge):
+            steps: Iterable[Run | Release]
+            if times is None:
+                first = self._forgotten(batch.size)
+                passed = batch.stage(slice(0, first)) if first else None
+                rows = range(first, batch.size)
+                steps = follow_rows(self.rows + first, self.grid.step, rows, rows)
+            else:
+                steps = clock.follow(times, lambda row: self._frozen(batch, row))
+            plan = [(step, list(self._pieces(batch, step, times))) for step in steps]
+        self.clock = clock
+        self.rows += batch.size * self.grid.in_rows
+        if passed is not None:
+            self.total.commit(passed, accepted=True)
+        for step, pieces in plan:
             self._move_to(step.head)
+            for pane, staged, events in pieces:
+                self.total.commit(staged, accepted=True)
+                self.panes.commit(pane, staged)
+                self._note_arrival(pane, events)
             if isinstance(step, Release):
                 self._release(step)
-                continue
-            rows = slice(step.start, step.stop)
-            if step.in_head or times is None:
-                self._count(step.head, batch.stage(rows), step.stop - step.start)
             else:
-                for pane, chosen in by_pane(times[rows] // self.grid.step):
-                    among = np.arange(step.start, step.stop)[chosen]
-                    self._count(pane, batch.stage(among), len(among))
-            self._end(step)
+                self._end(step)
 
-    def _runs_of_rows(self, batch: WholeRows) -> Iterable[Run]:
-        """Rows whose panes would be forgotten before the batch ends go only to the total."""
-        kept = (
-            2 * self.grid.panes + self.grid.steps(self.grid.wait) + self.history
-        ) * self.grid.step
-        passed = 0 if self.watchers else max(batch.size - kept, 0)
-        if passed:
-            self.total.commit(batch.stage(slice(0, passed)), accepted=True)
-        seen, self.rows = self.rows + passed, self.rows + batch.size
-        for run in follow_rows(
-            seen, self.grid.step, batch.size - passed, range(batch.size - passed)
-        ):
-            yield run._replace(start=run.start + passed, stop=run.stop + passed)
+    def _forgotten(self, size: int) -> int:
+        """How many rows of a batch only the total would still hold at its end."""
+        kept = 2 * self.grid.panes + self.grid.steps(self.grid.wait) + self.history
+        return 0 if self.watchers else max(size - kept * self.grid.step, 0)
 
-    def _frozen(self, batch: WholeRows, row: int) -> Tallies:
+    def _pieces(
+        self, batch: "WholeRows", step: Run | Release, times: Ints | None
+    ) -> Iterator[tuple[int, "Staged", int]]:
+        """A run's rows, staged by pane, and their number."""
+        if isinstance(step, Release) or step.head is None:
+            return
+        rows = slice(step.start, step.stop)
+        if step.in_head or times is None:
+            yield step.head, batch.stage(rows), step.stop - step.start
+            return
+        for pane, chosen in by_pane(times[rows] // self.grid.step):
+            among = np.arange(step.start, step.stop)[chosen]
+            yield pane, batch.stage(among), len(among)
+
+    def _frozen(self, batch: "WholeRows", row: int) -> Tallies:
         engine = self.panes.new_engine()
         engine.commit(batch.stage(slice(row, row + 1)))
         return engine.freeze()
-
-    def _count(self, pane: int | None, staged: Any, events: int) -> None:
-        assert pane is not None and self.head is not None
-        self.total.commit(staged, accepted=True)
-        self.panes.commit(pane, staged)
-        self._note_arrival(pane, events)
 
     def _note_arrival(self, pane: int, events: int) -> None:
         self.panes[pane].events += events
@@ -114,7 +124,7 @@ class Tracker:
         if self.grid.in_rows:
             places = np.flatnonzero(predictions)
             events.times[:] = NO_TIME
-            steps = follow_rows(self.rows, self.grid.step, len(events), places)
+            steps = follow_rows(self.rows, self.grid.step, range(len(events)), places)
             self.rows += len(places)
         else:
             times = np.where(predictions, events.times, NO_TIME)

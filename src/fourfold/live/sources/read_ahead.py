@@ -1,0 +1,43 @@
+"""A source whose next block is parsed on another thread while this one is counted."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from fourfold.live.sources.base import Records, Source
+
+
+class ReadAhead:
+    """Its position and its flags are those after the records that it has handed over."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.name, self.identity = source, source.name, source.identity
+        self._worker = ThreadPoolExecutor(1)
+        self._next: Future[Records | None] | None = None
+        self._note_state()
+
+    def _note_state(self) -> None:
+        source = self._source
+        self.caught_up, self.closed = source.caught_up, source.closed
+        self.connected, self._position = source.connected, source.position()
+
+    def read(self) -> Records | None:
+        ahead, self._next = self._next, None
+        records = self._source.read() if ahead is None else ahead.result()
+        self._note_state()
+        if records and not self.caught_up:
+            self._next = self._worker.submit(self._source.read)
+        return records
+
+    def rest(self) -> Records | None:
+        return self._source.rest()
+
+    def position(self) -> dict[str, Any]:
+        return self._position
+
+    def seek(self, position: dict[str, Any]) -> None:
+        self._source.seek(position)
+        self._note_state()
+
+    def close(self) -> None:
+        self._worker.shutdown()
+        self._source.close()
