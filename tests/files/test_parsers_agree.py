@@ -70,7 +70,9 @@ def test_the_fast_parsers_agree_with_the_grammar_or_decline(delimiter):
             expected = as_lists(parser.carefully(block))
         except ff.FourfoldError:
             expected = None
-        results = {"kernels": FastLane(grammar, width, picks).parse(block)}
+        lane, span = FastLane(grammar, width, picks), (data, 0, chance.randrange(len(data) + 1))
+        assert lane.whole_records_end(*span) == grammar.whole_records_end(*span)
+        results = {"kernels": lane.parse(block)}
         for name, arrays in (results | {"pyarrow": parser._with_arrow(block)}).items():
             if arrays is not None:
                 taken[name] += 1

@@ -113,6 +113,14 @@ def test_a_fault_after_a_join_names_the_row_of_its_own_file(tmp_path, monkeypatc
     assert not list(scratch.iterdir())
 
 
+def test_ids_that_stop_being_numbers_midway(tmp_path, small_blocks):
+    ids = [*range(100), "007", "0x10", "+5", 2**70]
+    truth = written(tmp_path, "t.csv", "id,y\n" + "".join(f"{each},1\n" for each in ids))
+    options = {"truth_file": truth, "on": "id", "unmatched": "skip"}
+    snapshot = ff.evaluate({"id": list(range(100)), "p": [1] * 100}, **options)
+    assert (snapshot.rows, snapshot.skipped) == (100, {"unmatched_truth": 4})
+
+
 def test_a_side_with_no_rows(tmp_path):
     options = {"truth_file": written(tmp_path, "t.csv", "id,y\n"), "on": "id", "unmatched": "skip"}
     snapshot = ff.evaluate({"id": [1], "p": [1]}, **options)

@@ -37,6 +37,8 @@ class Blocks:
 
     def __init__(self, content: Content, grammar: Grammar, limits: Limits) -> None:
         self._content, self._grammar, self._limit = content, grammar, limits.line_bytes
+        self.whole_records_end = grammar.whole_records_end
+        """May be replaced by a faster call that gives the same."""
         # No block adds more than the limit, so only its first record can be too long.
         self._size = min(BATCH_BYTES, limits.line_bytes)
 
@@ -115,7 +117,7 @@ class Blocks:
         if stop - start > self._limit:
             self._check_first_record(block)
         if not block.is_last:
-            stop = self._grammar.whole_records_end(data, start, stop)
+            stop = self.whole_records_end(data, start, stop)
         filled = stop
         while filled > start and data[filled - 1] in b" \r\n":
             if stop - filled > self._size:

@@ -55,10 +55,11 @@ class BlockParser:
         self.is_ascii_only = False
         """Set where the file is known not to be UTF-8, so that no other text can be trusted."""
 
-    def use_kernels(self) -> None:
+    def use_kernels(self) -> "FastLane":
         from fourfold.files.fast_lane import FastLane
 
         self._lane = FastLane(self._grammar, self._width, self._picks)
+        return self._lane
 
     def parse(self, block: Block) -> Sequence[Array]:
         arrays = (self._lane and self._lane.parse(block)) or self._with_arrow(block)
@@ -212,7 +213,7 @@ class DelimitedTable(Table):
         is_large = (self._content.location.size or 0) >= KERNELS_FROM_BYTES
         for index, block in enumerate(blocks.after(self._dialect.data_start)):
             if index == (0 if is_large else KERNELS_FROM_BYTES // BATCH_BYTES):
-                parser.use_kernels()
+                blocks.whole_records_end = parser.use_kernels().whole_records_end
             yield partial(self._read, parser, picks, block)
 
     def _read(

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from fourfold.files.blocks import Block
-from fourfold.files.records import NO_DELIMITER, SPACES, Grammar
+from fourfold.files.records import SPACES, Grammar, whole_lines_end
 from fourfold.files.table import Array, Kind, Pick
 from fourfold.files.types import arrow_numbers, pooled, texts_of
 from fourfold.kernels.delimited import SPARE, find_cells, gather_cells, rows_end_lines
@@ -19,21 +19,31 @@ class FastLane:
     def __init__(self, grammar: Grammar, width: int, picks: Sequence[Pick]) -> None:
         self._grammar, self._width, self._picks = grammar, width, picks
 
+    def whole_records_end(self, data: bytes, start: int, stop: int) -> int:
+        """As the grammar gives it, but sooner where the last line end is plainly outside quotes."""
+        end = whole_lines_end(data, start, stop)
+        if not self._grammar.has_quotes(data, start, end):
+            return end
+        if self._split(np.frombuffer(data, np.uint8, end - start, start), quotes=True)[1] >= 0:
+            return end
+        return self._grammar.whole_records_end(data, start, stop)
+
+    def _split(self, text: np.ndarray, quotes: bool) -> tuple[np.ndarray, int]:
+        """Where the cells start, and the number of lines, which is -1 unless the text is plain."""
+        delimiter = self._grammar.delimiter
+        if delimiter == SPACES or len(text) >= 2**31 or text[-1] != ord("\n"):
+            return text, -1
+        starts = pooled(len(text) + SPARE, np.uint32)
+        cells, lines = find_cells(text, ord(delimiter or b"\n"), quotes, starts)
+        return starts[: cells + 1], lines
+
     def parse(self, block: Block) -> list[Array] | None:
         """The columns, or None where the block is not plain."""
         grammar, width = self._grammar, self._width
         text = np.frombuffer(block.data, np.uint8, block.stop - block.start, block.start)
-        if grammar.delimiter == SPACES or len(text) >= 2**31 or text[-1] != ord("\n"):
-            return None
-        delimiter = ord("\n" if grammar.delimiter == NO_DELIMITER else grammar.delimiter)
         quotes = grammar.has_quotes(block.data, block.start, block.stop)
-        starts = pooled(len(text) + SPARE, np.uint32)
-        cells, rows = find_cells(text, delimiter, quotes, starts)
-        if (
-            rows < 1
-            or cells != rows * width
-            or not rows_end_lines(text, starts[: cells + 1], width)
-        ):
+        starts, rows = self._split(text, quotes)
+        if rows < 1 or len(starts) != rows * width + 1 or not rows_end_lines(text, starts, width):
             return None
         columns = []
         for position, kind in self._picks:

@@ -20,7 +20,7 @@ from fourfold.files.table import Array
 from fourfold.files.types import is_list, is_text
 from fourfold.kernels.pool import usable_cores
 
-_MEMORY_MB_A_THREAD = 112
+_MEMORY_MB_A_THREAD = 80
 _MOST_THREADS = 4
 _BATCH_VALUES = 1 << 18
 _EXAMPLES = 3
@@ -28,12 +28,14 @@ _EXAMPLES = 3
 
 @dataclass
 class _Side:
-    """One source, copied to a file with its ids as one column of text and its rows numbered."""
+    """One source, copied to a file with its ids as one column and its rows numbered."""
 
     name: str
     word: str
     table: str
+    paths: list[str] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
+    has_text_ids: bool = False
     rows: int = 0
     values: int = 0
     starts: dict[str, int] = field(default_factory=dict)
@@ -80,6 +82,8 @@ class Join:
     def _batches(self, sources: Sequence[Rows], progress: Progress | None) -> Iterator[Batch]:
         with self._faults():
             sides = [self._copied(at, source, progress) for at, source in enumerate(sources)]
+            for side in sides:
+                self._register(side, as_text=any(each.has_text_ids for each in sides))
             matched = self._account(sides)
             if not matched:
                 return
@@ -111,7 +115,7 @@ class Join:
 
     def _copied(self, at: int, source: Rows, progress: Progress | None) -> _Side:
         side = _Side(source.name, self._words[at], f"side{at}")
-        paths: list[str] = []
+        paths = side.paths
         with ExitStack() as writers:
             writer = None
             for batch in source.in_order():
@@ -126,12 +130,16 @@ class Join:
                 writer.write_batch(record, row_group_size=1 << 17)
                 if progress is not None:
                     progress(side.rows, None)
-        if paths:
-            copy = self._database.read_parquet(paths, union_by_name=True, hive_partitioning=False)
-        else:
-            copy = self._database.sql("SELECT '' AS id, 0 AS number WHERE false")
-        copy.create_view(f"all_{side.table}")
         return side
+
+    def _register(self, side: _Side, as_text: bool) -> None:
+        if side.paths:
+            options = {"union_by_name": True, "hive_partitioning": False}
+            copy = self._database.read_parquet(side.paths, **options)
+        else:
+            copy = self._database.sql("SELECT 0 AS id, 0 AS number WHERE false")
+        id_type = "VARCHAR" if as_text else "BIGINT"
+        copy.project(f"* REPLACE (id::{id_type} AS id)").create_view(f"all_{side.table}")
 
     def _record(self, side: _Side, batch: Batch, textual: bool) -> Any:
         if not side.rows:
@@ -139,7 +147,10 @@ class Join:
         side.starts.setdefault(batch.file, side.rows)
         ids = [_id_text(batch.columns[key], batch.file) for key in self._id_keys]
         columns = {key: _storable(batch.columns[key], textual) for key in side.keys}
-        columns["id"] = ids[0] if len(ids) == 1 else pc.binary_join_element_wise(*ids, "\x1f")
+        texts = ids[0] if len(ids) == 1 else pc.binary_join_element_wise(*ids, "\x1f")
+        # Whole numbers join several times faster than their text.
+        numbers = None if side.has_text_ids else _whole_numbers(texts)
+        columns["id"], side.has_text_ids = texts if numbers is None else numbers, numbers is None
         columns["number"] = pa.array(np.arange(side.rows, side.rows + len(batch)))
         side.rows += len(batch)
         side.values += sum(len(x.flatten() if is_list(x.type) else x) for x in columns.values())
@@ -155,7 +166,7 @@ class Join:
         counts = [f"n{at}" for at in range(len(sides))]
         choose = "max" if self._request.duplicates == "last" else "min"
         tallies = ", ".join(
-            f"count(*) FILTER (side = {at}) AS n{at}, "
+            f"count(CASE side WHEN {at} THEN 1 END) AS n{at}, "
             f"{choose}(CASE side WHEN {at} THEN number END) AS kept{at}"
             for at in range(len(sides))
         )
@@ -201,7 +212,8 @@ class Join:
     def _examples(self, at: int, condition: str) -> str:
         query = f"SELECT id FROM odd WHERE {condition} ORDER BY kept{at} LIMIT {_EXAMPLES + 1}"
         ids = [
-            (id_ or "").replace("\x1f", ", ") for (id_,) in self._database.execute(query).fetchall()
+            str("" if id_ is None else id_).replace("\x1f", ", ")
+            for (id_,) in self._database.execute(query).fetchall()
         ]
         return listed(ids[:_EXAMPLES]) + ", ..." * (len(ids) > _EXAMPLES)
 
@@ -235,6 +247,15 @@ def _id_text(ids: Array, file: str) -> Array:
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.utf8_normalize(text, "NFC")
     return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _whole_numbers(texts: Array) -> Array | None:
+    """The numbers, if each text is just how its number is written."""
+    try:
+        numbers = texts.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    return numbers if numbers.cast(pa.string()).equals(texts) else None
 
 
 def _storable(array: Array, textual: bool) -> Array:
