@@ -35,7 +35,7 @@ def same_matrix(snapshot, rolling):
     ("window", "step", "target"), [(10**6, 100_000, 200), (10_000, 1000, None)]
 )
 def test_a_window_of_rows(race, window, step, target):
-    truth, pred = labels(2_000_000)
+    truth, pred = labels(max(2 * window, 500_000))
     pairs = list(zip(truth.tolist(), pred.tolist(), strict=True))
 
     def ours():
@@ -164,27 +164,27 @@ def test_memory_is_flat(record):
 
 
 def test_a_snapshot_costs_the_same_for_any_rows(record):
-    seconds = []
-    for step in (1000, 1_000_000):
+    monitors = {step: ff.Monitor(window=60 * step, step=step) for step in (1000, 1_000_000)}
+    for step, monitor in monitors.items():
         truth, pred = labels(step)
-        monitor = ff.Monitor(window=60 * step, step=step)
         for _ in range(65):
             monitor.update(truth, pred)
-        times = []
-        for _ in range(100):
+    times = {step: [] for step in monitors}
+    for _ in range(200):
+        for step, monitor in monitors.items():
             monitor.add(0, 0)
             began = time.perf_counter()
             assert monitor.snapshot().rows > 59 * step
-            times.append(time.perf_counter() - began)
-        seconds.append(statistics.median(times))
+            times[step].append(time.perf_counter() - began)
+    seconds = [statistics.median(each) for each in times.values()]
     figure = f"{seconds[0] * 1000:.2f} ms and {seconds[1] * 1000:.2f} ms"
     workload = "Snapshot of a window of 60k and of 60M rows"
     record(workload, figure, "within 1.5x", seconds[1] < 1.5 * seconds[0])
 
 
-BASELINE, STEP, QUIET_ROWS, CHANGE_AT, RUNS = 0.9, 32, 4_000_000, 4000, 200
+BASELINE, STEP, QUIET_ROWS, CHANGE_AT, RUNS = 0.9, 32, 4_000_000, 4000, 400
 # Tuned to one rate of false alarms, with any difference against us. The test measures it again.
-PROMISED, ADWIN_DELTA, PAGE_HINKLEY_THRESHOLD = 14_500, 0.3, 21
+PROMISED, ADWIN_DELTA, PAGE_HINKLEY_THRESHOLD = 13_300, 0.3, 21
 
 
 def river_alarm(detector, hits):
@@ -208,6 +208,31 @@ def our_alarm(promised, hits):
         if detector.alarms(evidence):
             return row * STEP
     return None
+
+
+def least_delay(rate, between, random):
+    """That of Shiryaev-Roberts when told the true drop, looking at every row.
+
+    After a long quiet run, no detector with as few false alarms is faster on average.
+    """
+    ratios = np.array([(1 - rate) / (1 - BASELINE), rate / BASELINE])
+
+    def step(evidence, chance):
+        return (evidence + 1) * ratios[(random.random(len(evidence)) < chance).astype(int)]
+
+    bar, evidence = between, np.zeros(2000)
+    for _ in range(2):
+        alarms = 0
+        for _ in range(10_000):
+            evidence = step(evidence, BASELINE)
+            alarms += np.count_nonzero(evidence >= bar)
+            evidence[evidence >= bar] = 0
+        bar *= between * alarms / (10_000 * len(evidence))
+    rows = 0
+    while len(evidence):
+        rows, evidence = rows + len(evidence), step(evidence, rate)
+        evidence = evidence[evidence < bar]
+    return rows / 2000
 
 
 def test_the_drop_detector_at_an_equal_rate_of_false_alarms(record):
@@ -236,12 +261,13 @@ def test_the_drop_detector_at_an_equal_rate_of_false_alarms(record):
     )
 
     for rate in (0.85, 0.8, 0.7):
-        chances = np.repeat([BASELINE, rate], [CHANGE_AT, 20_000])
-        streams = [(random.random(len(chances)) < chances).tolist() for _ in range(RUNS)]
+        chances = np.repeat([BASELINE, rate], [CHANGE_AT, 30_000])
+        streams = [(random.random(len(chances)) < chances).tobytes() for _ in range(RUNS)]
         delays = {}
         for name, alarm in alarms.items():
             ends = [alarm(iter(hits)) or len(hits) for hits in streams]
             delays[name] = statistics.mean(end - CHANGE_AT for end in ends if end > CHANGE_AT)
+        delays["the least possible"] = least_delay(rate, between["ADWIN"], random)
         ratio = delays["fourfold"] / delays["ADWIN"]
         figure = ", ".join(f"{name} {rows:,.0f}" for name, rows in delays.items())
         workload = f"Rows to detect accuracy 0.9 falling to {rate}"

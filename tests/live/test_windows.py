@@ -131,6 +131,35 @@ def test_a_real_gap_is_accepted_once_later_events_confirm_it():
     assert (monitor.total().rows, monitor.total().skipped) == (15, {})
 
 
+@pytest.mark.filterwarnings("ignore:The alert")
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_run_of_wrong_times_does_not_blind_the_monitor_for_good(joined):
+    times = START + np.arange(600)
+    times[100:110] += YEAR
+    right = np.arange(600) < 300
+
+    def replay(size):
+        seen = []
+        monitor = ff.Monitor(window="2m", step="1m", alerts="accuracy < 0.1", on_alert=seen.append)
+        with pytest.warns(ff.FourfoldWarning, match="The clock went back"):
+            for at in range(0, 600, size):
+                part = slice(at, at + size)
+                if joined:
+                    monitor.add_predictions(range(600)[part], right[part], time=times[part])
+                else:
+                    monitor.update(np.ones_like(right[part]), right[part], time=times[part])
+                monitor.load_state_dict(monitor.state_dict())
+        if joined:
+            monitor.add_labels(range(480, 600), [1] * 120)
+        monitor.finish()
+        return monitor.snapshot(), monitor.total(), monitor.history("accuracy"), seen
+
+    window, total, _, seen = whole = replay(600)
+    assert replay(37) == whole
+    assert (window.rows, len(seen)) == (120, 1)
+    assert joined or total.rows == 600
+
+
 def test_a_stream_that_always_leaps_loses_nothing():
     monitor = ff.Monitor(window="1h")
     monitor.update([1] * 20, [1] * 20, time=START + 86_400 * np.arange(20))

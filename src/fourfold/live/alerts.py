@@ -219,6 +219,11 @@ class Watcher:
         time = edge(self._grid, step + 1)
         return Alert(self.rule.text, "firing", time, value, rows, group and dict(group))
 
+    def go_back(self, step: int) -> None:
+        self._next = min(self._next, step)
+        for case in self._cases.values():
+            case.since = None
+
     def firing(self) -> list[Alert]:
         return [self._alert(*case.fired) for case in self._cases.values() if case.fired]
 

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fourfold.tallies.cells import Ints
 
 NO_TIME = -(2**63)
 _CONFIRMING = 3
 _MOST_HELD = 64
+_UNDOING, _BEYOND_DOUBT = 100, -1_000_000
 
 
 class Run(NamedTuple):
@@ -38,6 +41,9 @@ class Clock:
     Three more events ahead than in place confirm a gap, and the clock goes to their median.
     When those in place outnumber them, the held events were strays. The first events of all are
     held likewise, since there is nothing yet to compare them with.
+
+    Several wrong times in a row pass for a gap. So the clock goes back if events at the time that
+    it left come to outnumber all the others since.
     """
 
     step: int
@@ -49,6 +55,9 @@ class Clock:
     votes: int = 0
     strays: int = 0
     last_stray: int | None = None
+    left: int | None = None
+    """The time before the last gap, while that is still in doubt."""
+    doubt: int = 0
 
     @property
     def head(self) -> int | None:
@@ -79,10 +88,30 @@ class Clock:
             # While there is a vote, each event that has a time is looked at alone.
             edge = NO_TIME + 1 if head is None or self.held else (head + 1) * self.step
             stop, least, greatest = run_before(times, at + 1, edge)
+            undone = self._weigh_doubt(times[at:stop])
+            stop = stop if undone is None else at + undone + 1
             if self.now is not None:
                 self.now = max(self.now, greatest)
             yield Run(at, stop, head, head is not None and min(least, time) >= head * self.step)
+            if undone is not None:
+                self.reject_held()
+                self.now, self.left, self.advances = int(times[stop - 1]), None, (1, 1)
+                yield Run(stop, stop, self.head, False)
             at = stop
+
+    def _weigh_doubt(self, times: Ints) -> int | None:
+        """The place of the event that undoes the last gap, if one does."""
+        if self.left is None or self.head is None:
+            return None
+        panes, timed = times // self.step, times != NO_TIME
+        behind = timed & (panes <= self.head - self.reach)
+        behind &= panes > self.left // self.step - self.reach
+        doubts = self.doubt + np.cumsum(2 * behind - timed)
+        decisive = np.flatnonzero((doubts >= _UNDOING) | (doubts <= _BEYOND_DOUBT))
+        self.doubt = int(doubts[decisive[0] if len(decisive) else -1])
+        if self.doubt <= _BEYOND_DOUBT:
+            self.left = None
+        return int(decisive[0]) if self.doubt >= _UNDOING else None
 
     def settle(self) -> Iterator[Release]:
         """Decide on what is held, since no more events will come."""
@@ -112,6 +141,7 @@ class Clock:
         panes = [time // self.step for time in times[:3]]
         if self.now is None and len(panes) == 3:
             self.advances = (max(panes[1] - panes[0], 1), max(panes[2] - panes[1], 1))
+        self.left, self.doubt = self.now, -len(times)
         # In their order of arrival, so that the clock passes through every step that they fill.
         yield from self._release(trusted_up_to=median)
         yield from self._release()

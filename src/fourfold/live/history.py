@@ -16,7 +16,7 @@ def past_steps(tracker: Tracker) -> list[int]:
     if tracker.head is None:
         return []
     first = max(tracker.head - tracker.history + 1, tracker.panes.floor + tracker.grid.panes - 1)
-    return tracker.panes.between(first, math.inf)
+    return tracker.panes.between(first, tracker.head + 1)
 
 
 def past_window(

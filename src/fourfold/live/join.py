@@ -118,6 +118,10 @@ class Join:
             self._labels[pane] += self._labels.pop(UNDATED)
         self._dated = self._used
 
+    def tidy(self) -> None:
+        """Clear out what has expired, so that it stays gone should the clock go back."""
+        self._make_room(0)
+
     def _alive(self) -> Ints:
         panes, states = self._entries[: self._used, _PANE], self._entries[: self._used, _STATE]
         remembered = states > max(self._serial - self._memory, 0)

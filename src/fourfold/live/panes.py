@@ -139,12 +139,14 @@ class Panes:
             for index in self.between(self._closed, closed):
                 self._seal(index)
                 self._weigh(index)
+        for index in self.between(closed, self._closed):
+            # The clock went back, so these serve the window again.
+            self._detail -= self._details.pop(index, 0)
+            if self._panes[index].coarse:
+                self._forget(index)
         self._closed, self.floor = closed, floor
         for index in self.between(-math.inf, floor):
-            self._open.pop(index, None)
-            self._detail -= self._details.pop(index, 0)
-            del self._panes[index]
-        del self._order[: bisect_left(self._order, floor)]
+            self._forget(index)
         while self._detail > _DETAIL_BUDGET:
             index = next(iter(self._details))
             self._detail -= self._details.pop(index)
@@ -153,6 +155,12 @@ class Panes:
             pane.tallies, pane.coarse = _coarse(self._frozen(pane)), True
         for block in [block for block in self._blocks if (block + 1) * self._block <= closed]:
             del self._blocks[block]
+
+    def _forget(self, index: int) -> None:
+        self._open.pop(index, None)
+        self._blocks.pop(index // self._block, None)
+        self._detail -= self._details.pop(index, 0)
+        del self._panes[index], self._order[bisect_left(self._order, index)]
 
     def _weigh(self, index: int) -> None:
         pane = self._panes[index]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fourfold.live.batches import WholeRows
 
 _PLAIN = ("head", "by_arrival", "rows", "pending", "late")
-_CLOCK = ("now", "votes", "strays", "last_stray")
+_CLOCK = ("now", "votes", "strays", "last_stray", "left", "doubt")
 
 
 class Tracker:
@@ -202,6 +202,8 @@ class Tracker:
     def _move_to(self, head: int | None) -> None:
         if head is None or head == self.head:
             return
+        if self.head is not None and head < self.head:
+            self._go_back(head)
         before, self.head = self._oldest, head
         if self.dates_labels:
             self.join.date(head)
@@ -212,6 +214,15 @@ class Tracker:
         self.skipped["orphan"] += self.join.expire(self._oldest)
         self._judge(head)
         self._retire()
+
+    def _go_back(self, head: int) -> None:
+        self.join.tidy()
+        for watcher in self.watchers:
+            watcher.go_back(head)
+        self.notices["back"] = (
+            "The clock went back, since the events after a gap kept to the time before it. The "
+            "window may lack earlier rows for a while. The total has them all."
+        )
 
     def _retire(self) -> None:
         if self.head is not None:
