@@ -1,12 +1,16 @@
 """Hugging Face Transformers: a `compute_metrics` for `Trainer`."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fourfold.counters.epochs import EpochMetrics
-from fourfold.errors import FourfoldError
+from fourfold.errors import FourfoldError, require
+
+if not TYPE_CHECKING:
+    require("torch", "transformers", "fourfold.transformers")
+
 from fourfold.torch import update
 
 __all__ = ["ComputeMetrics"]

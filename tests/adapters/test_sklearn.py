@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 from sklearn.model_selection import StratifiedKFold, TunedThresholdClassifierCV, cross_val_score
 from sklearn.naive_bayes import GaussianNB
+from support.ranks import run_example
 
 import fourfold.sklearn as ours
 from fourfold.sklearn import _targets
@@ -297,3 +298,7 @@ def test_a_few_rows_do_not_load_numba():
         "print(f1_score([0, 1], [0, 1]), 'numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1.0 False\n"
+
+
+def test_the_example(tmp_path):
+    assert "weighted avg" in run_example("sklearn_swap.py", tmp_path)
