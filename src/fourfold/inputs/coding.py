@@ -52,7 +52,10 @@ class Coded:
 
     def from_zero(self) -> Array:
         codes = self.codes
-        return codes - codes.dtype.type(self.low % 256**codes.itemsize) if self.low else codes
+        if self.low:
+            codes = codes - codes.dtype.type(self.low % 256**codes.itemsize)
+        # NumPy 2.0 will not index with uint64.
+        return codes.view(np.int64) if codes.itemsize == 8 else codes
 
     def through(self, outer: Callable[[list[Any]], list[Any]]) -> "Coded":
         """The same rows, with `outer` applied to the values."""
