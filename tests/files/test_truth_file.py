@@ -121,6 +121,13 @@ def test_ids_that_stop_being_numbers_midway(tmp_path, small_blocks):
     assert (snapshot.rows, snapshot.skipped) == (100, {"unmatched_truth": 4})
 
 
+@pytest.mark.parametrize("ids", [[1, 2, 2], [7] * 30_000])
+def test_ids_that_both_sides_repeat_alike(ids):
+    ones = [1] * len(ids)
+    with pytest.raises(ff.FourfoldError, match=f"1 repeated id .'{ids[-1]}'"):
+        ff.evaluate({"id": ids, "p": ones}, truth_file={"id": ids, "y": ones}, on="id")
+
+
 def test_a_side_with_no_rows(tmp_path):
     options = {"truth_file": written(tmp_path, "t.csv", "id,y\n"), "on": "id", "unmatched": "skip"}
     snapshot = ff.evaluate({"id": [1], "p": [1]}, **options)

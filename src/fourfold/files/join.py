@@ -84,21 +84,40 @@ class Join:
             sides = [self._copied(at, source, progress) for at, source in enumerate(sources)]
             for side in sides:
                 self._register(side, as_text=any(each.has_text_ids for each in sides))
-            matched = self._account(sides)
-            if not matched:
-                return
-            columns = [f"{side.table}.{key}" for side in sides for key in side.keys]
-            columns += [f"{side.table}.number AS {side.table}" for side in sides]
-            tables = sides[0].table + "".join(f" JOIN {x.table} USING (id)" for x in sides[1:])
-            result = self._database.sql(f"SELECT {', '.join(columns)} FROM {tables}")
-            size = max(int(_BATCH_VALUES / sum(side.values / side.rows for side in sides)), 1)
-            fetch = getattr(result, "to_arrow_reader", None) or result.fetch_record_batch
-            homes = {key: side for side in sides for key in side.keys}
-            for batch in fetch(size):
-                if len(batch):
-                    arrays = {key: batch[key] for key in homes}
-                    locate = partial(_locate, homes, batch)
-                    yield Batch(arrays, locate, sides[0].name, len(batch) / matched)
+            pa.default_memory_pool().release_unused()
+            # Sides with the same ids need no accounting, unless both repeat them alike. The join
+            # would then have too many rows, and the accounting says which.
+            is_deferred = self._request.duplicates == "error" and self._have_same_ids(sides)
+            expected, joined = sides[0].rows if is_deferred else self._account(sides), 0
+            for batch in self._joined(sides, expected, "all_" * is_deferred) if expected else ():
+                joined += len(batch)
+                if joined > expected:
+                    break
+                yield batch
+            if is_deferred and joined != expected:
+                self._account(sides)
+
+    def _have_same_ids(self, sides: Sequence[_Side]) -> bool:
+        query = "SELECT count(*), count(id), sum(hash(id)) FROM all_"
+        prints = {self._database.execute(query + side.table).fetchall()[0] for side in sides}
+        return len(prints) == 1 and prints.pop()[1] == sides[0].rows
+
+    def _joined(self, sides: Sequence[_Side], rows: int, prefix: str) -> Iterator[Batch]:
+        columns = [f"{side.table}.{key}" for side in sides for key in side.keys]
+        columns += [f"{side.table}.number AS {side.table}" for side in sides]
+        first, *others = (f"{prefix}{side.table} AS {side.table}" for side in sides)
+        tables = first + "".join(f" JOIN {other} USING (id)" for other in others)
+        # A connection of its own, since this result may be left unfinished.
+        cursor = self._opened.enter_context(self._database.cursor())
+        result = cursor.sql(f"SELECT {', '.join(columns)} FROM {tables}")
+        size = max(int(_BATCH_VALUES / sum(side.values / side.rows for side in sides)), 1)
+        fetch = getattr(result, "to_arrow_reader", None) or result.fetch_record_batch
+        homes = {key: side for side in sides for key in side.keys}
+        for batch in fetch(size):
+            if len(batch):
+                arrays = {key: batch[key] for key in homes}
+                locate = partial(_locate, homes, batch)
+                yield Batch(arrays, locate, sides[0].name, len(batch) / rows)
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
@@ -145,12 +164,8 @@ class Join:
         if not side.rows:
             side.keys = [key for key in batch.columns if key not in self._id_keys]
         side.starts.setdefault(batch.file, side.rows)
-        ids = [_id_text(batch.columns[key], batch.file) for key in self._id_keys]
         columns = {key: _storable(batch.columns[key], textual) for key in side.keys}
-        texts = ids[0] if len(ids) == 1 else pc.binary_join_element_wise(*ids, "\x1f")
-        # Whole numbers join several times faster than their text.
-        numbers = None if side.has_text_ids else _whole_numbers(texts)
-        columns["id"], side.has_text_ids = texts if numbers is None else numbers, numbers is None
+        columns["id"] = _one_id([batch.columns[key] for key in self._id_keys], batch.file, side)
         columns["number"] = pa.array(np.arange(side.rows, side.rows + len(batch)))
         side.rows += len(batch)
         side.values += sum(len(x.flatten() if is_list(x.type) else x) for x in columns.values())
@@ -184,7 +199,7 @@ class Join:
                 f"SELECT sum(n{at}) FILTER (unmatched), "
                 f"sum(n{at} - {int(not drops_all)}) FILTER (NOT unmatched), "
                 f"count(*) FILTER ({repeats}) FROM odd"
-            ).fetchone()
+            ).fetchall()[0]
             self._skipped[f"unmatched_{side.word}"] += lost or 0
             self._skipped[f"duplicate_{side.word}"] += extra or 0
             if lost and self._request.unmatched == "error":
@@ -225,6 +240,17 @@ def _several(count: int, thing: str) -> str:
 def _locate(homes: dict[str, _Side], batch: Any, key: str, row: int) -> str:
     side = homes[key]
     return side.locate(batch[side.table][row].as_py())
+
+
+def _one_id(parts: Sequence[Array], file: str, side: _Side) -> Array:
+    """Whole numbers for as long as the side's ids allow, since they join faster than text."""
+    if len(parts) == 1 and pa.types.is_signed_integer(parts[0].type):
+        return parts[0].cast(pa.int64())
+    ids = [_id_text(part, file) for part in parts]
+    texts = ids[0] if len(ids) == 1 else pc.binary_join_element_wise(*ids, "\x1f")
+    numbers = None if side.has_text_ids else _whole_numbers(texts)
+    side.has_text_ids = numbers is None
+    return texts if numbers is None else numbers
 
 
 def _id_text(ids: Array, file: str) -> Array:
