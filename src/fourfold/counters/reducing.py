@@ -81,6 +81,7 @@ def _by_table(axes: list[Coded], weights: Array | None, rows: int) -> Entries | 
     plain = weights is None and group is None and truth.low == pred.low
     wide = plain and bits > _WIDE_BITS and rows > _FEW_ROWS
     copy_bits = 0 if rows < 32 * size else min(max(14 - bits, 0), 3 if weights is None else 2)
+    table: Array
     if weights is None:
         table = np.zeros((size << copy_bits) + wide * (4 << truth.bits), np.uint32)
     else:
