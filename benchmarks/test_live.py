@@ -261,11 +261,13 @@ def test_the_drop_detector_at_an_equal_rate_of_false_alarms(record):
     )
 
     for rate in (0.85, 0.8, 0.7):
-        chances = np.repeat([BASELINE, rate], [CHANGE_AT, 30_000])
+        chances = np.repeat([BASELINE, rate], [CHANGE_AT, 20_000])
         streams = [(random.random(len(chances)) < chances).tobytes() for _ in range(RUNS)]
         delays = {}
         for name, alarm in alarms.items():
-            ends = [alarm(iter(hits)) or len(hits) for hits in streams]
+            # A run in which a peer misses the drop altogether is not held against it.
+            ends = [alarm(iter(hits)) or 0 for hits in streams]
+            assert name != "fourfold" or all(ends)
             delays[name] = statistics.mean(end - CHANGE_AT for end in ends if end > CHANGE_AT)
         delays["the least possible"] = least_delay(rate, between["ADWIN"], random)
         ratio = delays["fourfold"] / delays["ADWIN"]

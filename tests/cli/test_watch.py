@@ -117,6 +117,15 @@ def test_a_truth_file_longer_than_the_buffer_is_read_in_step(tmp_path, monkeypat
     assert (last["expired"], last["waiting_labels"]) == (1, 3)
 
 
+def test_a_whole_truth_file_waits_for_predictions_that_come_slowly(tmp_path):
+    truths = appended(tmp_path / "b.csv", ["id,y", "stray,1", *(f"{n},1" for n in range(30))])
+    flags = ["--truth-file", truths, "--id", "id", "--time", "t", "--state", tmp_path / "state"]
+    for start in (0, 10, 20):
+        events = [{"id": n, "t": START + 30 * n, "p": 1} for n in range(start, start + 10)]
+        last, *_ = replay(appended(tmp_path / "a", events), *PLAIN, *flags, "--window", "1m")
+    assert (last["total"]["rows"], last["total"]["skipped"]) == (30, {"orphan": 1})
+
+
 def test_a_full_buffer_skips_and_names_its_limit(tmp_path):
     path = appended(tmp_path / "a", [{"id": n, "p": 1} for n in range(5)] + [{"id": 0, "y": 1}])
     last, _, messages = replay(path, *PLAIN, "--id", "id", "--limit", "pending_ids=3")

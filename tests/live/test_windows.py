@@ -150,7 +150,7 @@ def test_a_run_of_wrong_times_does_not_blind_the_monitor_for_good(joined):
                     monitor.update(np.ones_like(right[part]), right[part], time=times[part])
                 monitor.load_state_dict(monitor.state_dict())
         if joined:
-            monitor.add_labels(range(480, 600), [1] * 120)
+            monitor.add_labels(range(420, 600), [1] * 180)
         monitor.finish()
         return monitor.snapshot(), monitor.total(), monitor.history("accuracy"), seen
 

@@ -52,6 +52,8 @@ class Join:
         self._numbers = np.empty((0, 0))
         self._table: Ints | None = None
         self._used = self._serial = self._dated = 0
+        self._passed = 0
+        """The entries before this one came before a label that has since been joined."""
         self._oldest = NO_TIME
         self._labels = Counter[int]()
 
@@ -76,6 +78,7 @@ class Join:
             *(self._oldest, self._wait, self._memory),
             *(self._table, self._entries, places, lists, counts),
         )
+        before = self._used
         self._used, self._serial = int(counts[kernel.USED]), int(counts[kernel.SERIAL])
         taken = np.flatnonzero(places >= 0)
         if len(taken):
@@ -86,6 +89,8 @@ class Join:
         joined, lapsed, came, went = (
             each[:count] for each, count in zip(lists, counts, strict=False)
         )
+        if len(joined):
+            self._passed = max(self._passed, int(joined.max()) if len(went) else before)
         self._labels.update(dict(tally(came)))
         self._labels.subtract(dict(tally(went)))
         return Outcome(
@@ -110,13 +115,15 @@ class Join:
         labels = self._labels
         return sum(labels.pop(pane) for pane in [x for x in labels if x < oldest or not labels[x]])
 
-    def date(self, pane: int) -> None:
-        """Start the wait of the labels that have no time."""
+    def date(self, pane: int, only_passed: bool = False) -> None:
+        """Start the wait of the labels that have no time: all, or those that were passed over."""
+        stop = self._passed if only_passed else self._used
         if self._labels[UNDATED]:
-            panes = self._entries[self._dated : self._used, _PANE]
-            panes[panes == UNDATED] = pane
-            self._labels[pane] += self._labels.pop(UNDATED)
-        self._dated = self._used
+            panes = self._entries[self._dated : stop, _PANE]
+            undated = np.flatnonzero(panes == UNDATED)
+            panes[undated] = pane
+            self._labels.update({pane: len(undated), UNDATED: -len(undated)})
+        self._dated = max(self._dated, stop)
 
     def tidy(self) -> None:
         """Clear out what has expired, so that it stays gone should the clock go back."""
@@ -132,6 +139,7 @@ class Join:
 
         alive = self._alive()
         self._used, self._dated, self._table = len(alive), 0, None
+        self._passed = int(np.searchsorted(alive, self._passed))
         room = max(2 * len(alive) + 2 * size, _LEAST_ROOM)
         self._entries, self._codes, self._numbers = (
             _moved(array, alive, room) for array in (self._entries, self._codes, self._numbers)
@@ -148,6 +156,7 @@ class Join:
             "numbers": self._numbers[alive].reshape(-1),
             "width": self._numbers.shape[1],
             "serial": self._serial,
+            "passed": int(np.searchsorted(alive, self._passed)),
             "oldest": self._oldest,
             "labels": [list(pair) for pair in self._labels.items() if pair[1]],
         }
@@ -157,6 +166,7 @@ class Join:
         self._used = used = len(self._entries)
         self._codes = np.array(state["codes"], np.int32).reshape(used, 2)
         self._numbers = np.array(state["numbers"], np.float64).reshape(used, state["width"])
+        self._passed = int(state["passed"])
         self._serial, self._oldest = int(state["serial"]), int(state["oldest"])
         self._labels, self._table, self._dated = Counter(dict(state["labels"])), None, 0
 

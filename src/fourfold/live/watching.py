@@ -91,7 +91,7 @@ class Watch:
         sources = [stream.source for stream in self.streams]
         ended = False
         while not (self.stopping or ended):
-            busy = self._read()
+            busy = self._read(until_end)
             ended = not busy and all(x.closed or (until_end and x.caught_up) for x in sources)
             if time.monotonic() >= self._save_due:
                 try:
@@ -113,23 +113,22 @@ class Watch:
         elif self._guard.webhook:
             self._guard.webhook.flush(5)
 
-    def _read(self) -> bool:
+    def _read(self, until_end: bool) -> bool:
         """Labels go first, since a prediction that ran ahead of its label would expire."""
         if len(self.streams) == 1:
             return self.streams[0].read()
         (events, labels), tracker = self.streams, self._guard.tracker
         before = labels.feed.events - events.feed.events
         most = min(tracker.total.limits.pending_ids // 2, _MOST_LABELS_AHEAD)
-        their_turn = tracker.join.waiting_labels < most or self._lead <= 0
-        busy = their_turn and labels.read()
+        is_full = tracker.join.waiting_labels >= most
+        are_over = events.source.closed or (until_end and events.source.caught_up)
+        busy = (not is_full or self._lead <= 0 or are_over) and labels.read()
         if not busy and labels.source.connected:
             busy = events.read()
-            if not busy and events.source.caught_up:
-                # No prediction is still on its way here, so the labels' own wait begins.
-                with self._guard.changing():
-                    if tracker.head is not None:
-                        tracker.join.date(tracker.head)
-                busy = not their_turn and labels.read()
+        if tracker.head is not None and (is_full or (not busy and events.source.caught_up)):
+            # A label that is merely ahead of the predictions is no orphan, however far ahead.
+            with self._guard.changing():
+                tracker.join.date(tracker.head, only_passed=True)
         self._lead += labels.feed.events - events.feed.events - before
         return busy
 
