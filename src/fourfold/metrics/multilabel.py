@@ -5,12 +5,7 @@ from functools import partial
 
 from fourfold.metrics.record import Metric
 
-_ranking = partial(
-    Metric,
-    needs="multilabel",
-    undefined="there are no rows",
-    source="Tsoumakas, Katakis and Vlahavas (2010), Mining multi-label data",
-)
+_ranking = partial(Metric, needs="multilabel", undefined="there are no rows")
 
 MULTILABEL_METRICS = (
     _ranking(
@@ -18,6 +13,7 @@ MULTILABEL_METRICS = (
         title="Coverage error",
         formula="mean over rows of the rank of the lowest-scored true label",
         sentence="How far down a row's ranked labels one must read to have met all its true ones.",
+        source="scikit-learn's coverage_error",
         range=(0, math.inf),
         better="lower",
     ),
@@ -27,6 +23,7 @@ MULTILABEL_METRICS = (
         aliases=("label_ranking_loss",),
         formula="mean over rows of the share of (true, other) pairs of labels in the wrong order",
         sentence="How often a label that a row lacks scores as high as one that it has.",
+        source="scikit-learn's label_ranking_loss",
         better="lower",
     ),
     _ranking(
@@ -35,5 +32,6 @@ MULTILABEL_METRICS = (
         aliases=("lrap", "label_ranking_average_precision_score"),
         formula="mean over rows and their true labels of (true labels ranked as high) / rank",
         sentence="Of the labels that score as high as a true one, how many are true as well.",
+        source="scikit-learn's label_ranking_average_precision_score",
     ),
 )

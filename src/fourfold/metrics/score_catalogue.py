@@ -21,7 +21,6 @@ from fourfold.tallies.scores import BRIER, FEW_CLASSES, HINGE, LOG_LOSS, RANKS
 _EMPTY = "there are no rows"
 _ONE_SIDE = "no row has the class, or every row has"
 _ONE_CLASS = "fewer than two classes occur"
-_NAEINI = "Naeini, Cooper and Hauskrecht (2015), Obtaining well calibrated probabilities"
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -129,8 +128,7 @@ SCORE_METRICS = (
         formula="the area under TPR against FPR; with max_fpr, up to there, scaled so that chance "
         "is 0.5",
         sentence="The chance that a row of the class scores higher than a row that is not of it.",
-        source="Hanley and McNeil (1982), The meaning and use of the area under a ROC curve; "
-        "McClish (1989), Analyzing a portion of the ROC curve",
+        source="scikit-learn's roc_auc_score",
         compute=score_ranking.roc_auc,
         aliases=("auc", "auroc", "roc_auc_score"),
         parameters=(
@@ -145,7 +143,7 @@ SCORE_METRICS = (
         formula="the mean, over ordered pairs of classes, of the ROC AUC of one against the other",
         sentence="How well the scores tell two classes apart, for an average pair of classes.",
         undefined=_ONE_CLASS,
-        source="Hand and Till (2001), A simple generalisation of the area under the ROC curve",
+        source="scikit-learn's roc_auc_score",
         compute=_one_against_one,
         aliases=("hand_till", "roc_auc_hand_till"),
         parameters=(
@@ -159,8 +157,7 @@ SCORE_METRICS = (
         "negatives",
         sentence="How much the ROC AUC would vary between samples of this size.",
         undefined="either side has fewer than two rows",
-        source="DeLong, DeLong and Clarke-Pearson (1988), Comparing the areas under two or more "
-        "correlated ROC curves",
+        source="Its formula",
         compute=_variance,
         better=None,
         averages=(),
@@ -173,7 +170,7 @@ SCORE_METRICS = (
         sentence="Going down the rows by score, how precise the list is on average each time it "
         "reaches a row of the class.",
         undefined="no row has the class",
-        source="Manning, Raghavan and Schütze (2008), Introduction to Information Retrieval",
+        source="scikit-learn's average_precision_score",
         compute=score_ranking.average_precision,
         aliases=("ap", "auprc", "average_precision_score"),
     ),
@@ -182,7 +179,7 @@ SCORE_METRICS = (
         title="Kolmogorov-Smirnov",
         formula="the largest |TPR - FPR| at any threshold",
         sentence="The widest gap that any threshold opens between the class and the other rows.",
-        source="Massey (1951), The Kolmogorov-Smirnov test for goodness of fit",
+        source="SciPy's ks_2samp",
         compute=score_ranking.kolmogorov_smirnov,
         aliases=("kolmogorov_smirnov",),
     ),
@@ -192,8 +189,7 @@ SCORE_METRICS = (
         formula="FPR where the ROC curve crosses FPR = FNR",
         sentence="The rate of errors at the threshold where misses and false alarms are equally "
         "likely.",
-        source="Martin and others (1997), The DET curve in assessment of detection task "
-        "performance",
+        source="Its formula",
         compute=score_ranking.equal_error_rate,
         better="lower",
         aliases=("equal_error_rate",),
@@ -203,7 +199,7 @@ SCORE_METRICS = (
         title="Log loss",
         formula="the mean of -ln(the true class's probability), clipped at float64's epsilon",
         sentence="How surprised the model is by the truth; a confident mistake costs a lot.",
-        source="Good (1952), Rational decisions",
+        source="scikit-learn's log_loss",
         compute=_log_loss,
         range=(0, math.inf),
         aliases=("cross_entropy", "logloss"),
@@ -213,7 +209,7 @@ SCORE_METRICS = (
         title="Brier score",
         formula="the mean of (probability - outcome)² summed over classes, halved for two classes",
         sentence="How far the probabilities are from what happened, as a mean squared error.",
-        source="Brier (1950), Verification of forecasts expressed in terms of probability",
+        source="scikit-learn's brier_score_loss",
         compute=_brier,
         range=(0, 2),
         aliases=("brier_score", "brier_score_loss"),
@@ -223,8 +219,7 @@ SCORE_METRICS = (
         title="Hinge loss",
         formula="the mean of max(0, 1 - the true class's margin)",
         sentence="How far the true class falls short of winning by a margin of 1, on average.",
-        source="Crammer and Singer (2001), On the algorithmic implementation of multiclass "
-        "kernel-based vector machines",
+        source="scikit-learn's hinge_loss",
         compute=_hinge,
         range=(0, math.inf),
         aliases=("hinge_loss",),
@@ -235,7 +230,7 @@ SCORE_METRICS = (
         formula="1 - log loss / the log loss of always giving the classes' shares",
         sentence="The share of log loss that the model saves over knowing only how common each "
         "class is.",
-        source="McFadden (1974), Conditional logit analysis of qualitative choice behavior",
+        source="scikit-learn's d2_log_loss_score",
         compute=_d2_log_loss,
         aliases=("d2_log_loss_score",),
     ),
@@ -245,7 +240,7 @@ SCORE_METRICS = (
         formula="1 - Brier score / the Brier score of always giving the classes' shares",
         sentence="The share of squared error that the model saves over knowing only how common "
         "each class is.",
-        source="Murphy (1973), Hedging and skill scores for probability forecasts",
+        source="scikit-learn's d2_brier_score",
         compute=_d2_brier,
         aliases=("d2_brier_score", "brier_skill_score"),
     ),
@@ -255,7 +250,7 @@ SCORE_METRICS = (
         formula="rows whose true class is among the k highest scores / rows",
         sentence="How often the right answer is among the model's first k guesses.",
         undefined=_EMPTY,
-        source="Russakovsky and others (2015), ImageNet large scale visual recognition challenge",
+        source="scikit-learn's top_k_accuracy_score",
         compute=_top_k_accuracy,
         aliases=("top_k_accuracy_score",),
         parameters=(Parameter("k", REQUIRED, "a whole number, 1 or more", _is_count, "2"),),
@@ -265,7 +260,7 @@ SCORE_METRICS = (
         title="Expected calibration error",
         formula="the mean over rows of |observed share - mean probability| in their bin",
         sentence="How far the stated probabilities are from how often they come true, on average.",
-        source=_NAEINI,
+        source="TorchMetrics' calibration_error",
         compute=partial(_calibration_error, largest=False),
         aliases=("expected_calibration_error",),
         parameters=(_BINS,),
@@ -275,7 +270,7 @@ SCORE_METRICS = (
         title="Maximum calibration error",
         formula="the largest |observed share - mean probability| of any bin",
         sentence="How far the stated probabilities are from how often they come true, at worst.",
-        source=_NAEINI,
+        source="TorchMetrics' calibration_error",
         compute=partial(_calibration_error, largest=True),
         aliases=("maximum_calibration_error",),
         parameters=(_BINS,),

@@ -75,7 +75,7 @@ def _from_all_cells(names: list[MetricName], joint: PairedTable, level: float, s
 
 
 def score_interval(gained: Array, lost: Array, trials: Array, level: float) -> Array:
-    """Tango's (1998) score interval for (gained - lost) / trials, in shape (2, ...)."""
+    """Tango's score interval for (gained - lost) / trials, in shape (2, ...)."""
     z = NormalDist().inv_cdf(0.5 + level / 2)
     gain, loss = ratio(gained, trials), ratio(lost, trials)
     inside = np.stack([gain - loss] * 2)
