@@ -1,31 +1,26 @@
 """What a MultilabelCounter had counted at one moment, and every question that it can answer."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Self
 
-import fourfold
 from fourfold.errors import FourfoldError, listed, shown
-from fourfold.inputs.labels import NotALabel, as_key
 from fourfold.metrics.counts import Array
 from fourfold.metrics.multilabel_reader import MultilabelReader
 from fourfold.metrics.names import MetricName, Name, parse_name, parse_names
 from fourfold.present.blocks import Block, number
-from fourfold.present.text import as_notebook_html, as_text
 from fourfold.snapshot import (
     gates,
     multilabel_page,
     multilabel_report,
     multilabel_summary,
-    saved,
-    slices,
 )
+from fourfold.snapshot.base import BaseSnapshot, Names
 from fourfold.snapshot.multilabel_methods import MultilabelMethods
 from fourfold.snapshot.page import Contents
-from fourfold.snapshot.plotting import PageMethods
-from fourfold.snapshot.snapshot import Names, Snapshot
+from fourfold.snapshot.parts import Parts
+from fourfold.snapshot.snapshot import Snapshot
 from fourfold.tallies.multilabel import MultilabelTallies, merge, typed
 from fourfold.tallies.multilabel_parts import difference, of_label
 from fourfold.tallies.multilabel_state import KIND, from_state, to_state
@@ -33,39 +28,14 @@ from fourfold.tallies.settings import whole_number
 from fourfold.uncertainty import multilabel as uncertainty
 from fourfold.uncertainty.intervals import checked_level
 
-Part = TypeVar("Part")
 
-
-class _Parts(Mapping[Any, Part]):
-    """Makes each part from its place, when it is asked for."""
-
-    def __init__(self, keys: Sequence[Any], make: Callable[[int], Part]) -> None:
-        self._places, self._make = {key: place for place, key in enumerate(keys)}, make
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._places)
-
-    def __getitem__(self, key: Any) -> Part:
-        with suppress(NotALabel):
-            parts = tuple(map(as_key, key if isinstance(key, tuple) else (key,)))
-            if (place := self._places.get(slices.public_key(parts))) is not None:
-                return self._make(place)
-        raise KeyError(key)
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} snapshots: {listed(list(self))}>"
-
-
-class MultilabelSnapshot(MultilabelMethods, PageMethods):
+class MultilabelSnapshot(MultilabelMethods, BaseSnapshot):
     """Frozen counts. Get one from a MultilabelCounter's `snapshot()`, `evaluate` or `load`."""
 
+    _KIND = KIND
+    _NAME = "MultilabelSnapshot"
     _tallies: MultilabelTallies
-    _typed: MultilabelTallies
-    # Otherwise NumPy would try to add a snapshot to each element of an array.
-    __array_ufunc__ = None
+    _resolved: MultilabelTallies
 
     def __init__(self, tallies: MultilabelTallies) -> None:
         if not isinstance(tallies, MultilabelTallies):
@@ -75,23 +45,13 @@ class MultilabelSnapshot(MultilabelMethods, PageMethods):
             )
         reader = MultilabelReader(typed(tallies))
         self.__dict__.update(
-            _tallies=tallies, _typed=reader.tallies, _reader=reader, _classes=reader.classes
+            _tallies=tallies, _resolved=reader.tallies, _reader=reader, _classes=reader.classes
         )
 
     @property
     def rows(self) -> int:
         """The rows counted, whatever their weights."""
-        return self._typed.rows
-
-    @property
-    def skipped(self) -> dict[str, int]:
-        """The rows left out, by reason."""
-        return dict(self._typed.skipped)
-
-    @property
-    def labels(self) -> tuple[Any, ...]:
-        """The labels, in the order of `matrix` and of every array."""
-        return self._typed.labels
+        return self._resolved.rows
 
     @cached_property
     def matrix(self) -> Array:
@@ -104,15 +64,15 @@ class MultilabelSnapshot(MultilabelMethods, PageMethods):
     @cached_property
     def per_label(self) -> Mapping[Any, Snapshot]:
         """Each label as a two-class Snapshot, whose positive class, 1, is to have the label."""
-        tallies = self._typed
-        return _Parts(tallies.labels, lambda place: Snapshot(of_label(tallies, place)))
+        tallies = self._resolved
+        keys = [(label,) for label in tallies.labels]
+        return Parts("labels", keys, lambda place: Snapshot(of_label(tallies, place)))
 
     @cached_property
     def groups(self) -> Mapping[Any, "MultilabelSnapshot"]:
         """A snapshot for each value of `by`. Keys are tuples where `by` had several columns."""
-        tallies = self._typed
-        keys = [slices.public_key(key) for key in tallies.groups]
-        return _Parts(keys, lambda place: MultilabelSnapshot(tallies.of_group(place)))
+        tallies = self._resolved
+        return Parts("groups", tallies.groups, lambda place: type(self)(tallies.of_group(place)))
 
     def bounds(self, name: Name) -> tuple[float, float]:
         """(low, high), between which the exact value lies for certain."""
@@ -154,24 +114,6 @@ class MultilabelSnapshot(MultilabelMethods, PageMethods):
                 )
         return gates.Gates(tuple(outcomes))
 
-    def require(self, *requirements: str, level: float | None = None) -> None:
-        """As `check`, but raise an AssertionError unless every requirement passes."""
-        __tracebackhide__ = True
-        self.check(*requirements, level=level).require()
-
-    def report(
-        self, metrics: Names = None, *, level: float | None = None, digits: int = 4, top: int = 30
-    ) -> str:
-        """The metrics, a table of labels with its averages, and any groups, as aligned text.
-
-        `level` adds intervals. Of more than `top` labels or groups, it shows the weakest.
-        """
-        return as_text(self._blocks(metrics, level, digits, top))
-
-    def explain(self, metrics: Names = None) -> str:
-        """Each metric in a plain sentence, with these rows' numbers."""
-        return as_text(self._explanation(metrics))
-
     def to_dict(self, metrics: Names = None, *, level: float | None = None) -> dict[str, Any]:
         """What `--format json` prints: the usual metrics or those named, with None for NaN."""
         return multilabel_summary.to_dict(self, parse_names(metrics), level)
@@ -187,66 +129,42 @@ class MultilabelSnapshot(MultilabelMethods, PageMethods):
         self._reader.require_predictions("The table")
         return multilabel_summary.to_arrow(self)
 
-    def save(self, path: saved.FilePath) -> None:
-        """Write a file that `fourfold.load` and `fourfold report` read."""
-        saved.write_state(path, KIND, to_state(self._tallies))
-
     def __add__(self, other: "MultilabelSnapshot") -> "MultilabelSnapshot":
         if not isinstance(other, MultilabelSnapshot):
             return NotImplemented
         return type(self)(merge([self._tallies, other._tallies]))
-
-    def __radd__(self, other: object) -> "MultilabelSnapshot":
-        """`sum` starts from 0."""
-        return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __sub__(self, other: "MultilabelSnapshot") -> "MultilabelSnapshot":
         if not isinstance(other, MultilabelSnapshot):
             return NotImplemented
         return type(self)(difference(self._tallies, other._tallies))
 
-    def __eq__(self, other: object) -> bool:
-        """Equal where every question gets the same answer. Weights need agree only to 1e-12."""
-        if not isinstance(other, MultilabelSnapshot):
-            return NotImplemented
-        return self._typed.same_as(other._typed)
-
-    def __hash__(self) -> int:
-        return hash((self.rows, self.labels))
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"A snapshot is frozen, so {name} cannot be set.")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        plain = saved.to_plain(KIND, to_state(self._tallies), packed=True)
-        return fourfold._unpickle, ("MultilabelSnapshot", plain)
-
     def __repr__(self) -> str:
         parts = [f"rows={self.rows:,}", f"labels=[{listed(self.labels, 5)}]"]
         parts += [f"skipped={sum(self.skipped.values()):,}"] * bool(self.skipped)
         parts += [f"groups={len(self.groups):,}"] * bool(self.groups)
-        if self.rows and self._typed.predicted:
+        if self.rows and self._resolved.predicted:
             parts += [f"{name}={number(self.metric(name))}" for name in ("f1.micro", "f1.macro")]
         return f"<MultilabelSnapshot {' '.join(parts)}>"
 
-    def _repr_html_(self) -> str:
-        return as_notebook_html(self._blocks(None, None))
+    @property
+    def _weighted(self) -> bool:
+        return self._resolved.kinds.weights is not None
+
+    def _same_as(self, other: "MultilabelSnapshot") -> bool:
+        return self._resolved.same_as(other._resolved)
+
+    def _state(self) -> dict[str, Any]:
+        return to_state(self._tallies)
 
     @classmethod
-    def _from_state(cls, state: Any) -> "MultilabelSnapshot":
+    def _from_state(cls, state: Any) -> Self:
         return cls(from_state(state))
 
-    @classmethod
-    def _from_plain(cls, plain: Any) -> "MultilabelSnapshot":
-        state = saved.from_plain(plain, KIND)
-        with saved.refusing_damage("The pickle"):
-            return cls._from_state(state)
-
-    def _blocks(
-        self, metrics: Names, level: float | None, digits: int = 4, top: int = 30
+    def _report(
+        self, names: list[MetricName], level: float | None, digits: int, top: int
     ) -> list[Block]:
-        digits, top = whole_number("digits", digits, least=0), whole_number("top", top, least=1)
-        return multilabel_report.blocks(self, parse_names(metrics), level, digits, top)
+        return multilabel_report.blocks(self, names, level, digits, top)
 
     def _explanation(self, metrics: Names) -> list[str]:
         return multilabel_report.explanation(self, parse_names(metrics))
@@ -259,13 +177,6 @@ class MultilabelSnapshot(MultilabelMethods, PageMethods):
             whole_auc = name.metric.name == "roc_auc" and name.arguments["max_fpr"] == 1
             return name.metric.needs == "counts" or whole_auc
         return uncertainty.has_interval(name)
-
-    def _refuse_weighted_intervals(self) -> None:
-        if self._typed.kinds.weights is not None:
-            raise FourfoldError(
-                "These rows have weights, and an interval would depend on what the weights stand "
-                "for. Count without weights to get intervals."
-            )
 
 
 def multilabel_tallies_of(snapshot: MultilabelSnapshot) -> MultilabelTallies:

@@ -28,7 +28,7 @@ def contents(
     subtitle = opening(snapshot.rows, snapshot.skipped)
     if not snapshot.rows:
         return page.Contents(_TITLE, subtitle, [page.nothing_counted()])
-    if level is not None or snapshot._typed.kinds.weights is None:
+    if level is not None or snapshot._resolved.kinds.weights is None:
         level = checked_level(0.95 if level is None else level)
     names = chosen or report.headline(snapshot)
     labels = report.label_table(snapshot, page.DIGITS, _LABELS_LISTED)
@@ -65,7 +65,7 @@ def _tiles(
 
 def _curves(snapshot: "MultilabelSnapshot") -> Iterator[LineChart]:
     """A line for each label or, of many, for the weakest."""
-    if snapshot._typed.scores is None:
+    if snapshot._resolved.scores is None:
         return
     kinds = ((charts.roc, "roc_auc", "AUC"), (charts.precision_recall, "average_precision", "AP"))
     for draw, metric, short in kinds:

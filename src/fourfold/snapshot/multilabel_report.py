@@ -39,7 +39,9 @@ _TITLES = {"accuracy": "accuracy (every label right)"}
 
 
 def headline(snapshot: "MultilabelSnapshot") -> list[MetricName]:
-    return parse_names([*(_HEADLINE if snapshot._typed.predicted else ()), *score_names(snapshot)])
+    return parse_names(
+        [*(_HEADLINE if snapshot._resolved.predicted else ()), *score_names(snapshot)]
+    )
 
 
 def blocks(
@@ -53,7 +55,7 @@ def blocks(
     found: list[Block] = [opening(snapshot.rows, snapshot.skipped)]
     if not snapshot.rows:
         return [*found, "No rows were counted, so every metric is undefined."]
-    if snapshot._typed.kinds.weights is not None:
+    if snapshot._resolved.kinds.weights is not None:
         total = float(snapshot._reader.kinds[1].sum())
         found.append(f"Rows are weighted. The weights total {amount(total)}.")
     names = chosen or headline(snapshot)
@@ -63,7 +65,7 @@ def blocks(
     found += [metric_table(snapshot, names, level, digits), *grids]
     if any(cell.startswith("~") for x in grids for row in x.rows for cell in row[x.left :]):
         found.append("~ marks an approximate value. Its bounds are in the JSON and CSV forms.")
-    if not snapshot._typed.predicted:
+    if not snapshot._resolved.predicted:
         found.append("These rows have raw scores and no threshold, so there are no predictions.")
     return found
 
@@ -94,8 +96,8 @@ def metric_table(
 
 def label_table(snapshot: "MultilabelSnapshot", digits: int, top: int) -> Grid:
     reader, size, title = snapshot._reader, len(snapshot.labels), "Labels"
-    predicted, counts = snapshot._typed.predicted, reader.counts
-    scored = RANKED if snapshot._typed.settings.score_type else ()
+    predicted, counts = snapshot._resolved.predicted, reader.counts
+    scored = RANKED if snapshot._resolved.settings.score_type else ()
     counted = (*_RATES, "support", *FOUR_COUNTS[:3]) if predicted else ("support",)
     names = parse_names([*counted, *scored])
     places = np.arange(size)
@@ -125,7 +127,7 @@ def group_table(
     snapshot: "MultilabelSnapshot", chosen: list[MetricName], digits: int, top: int
 ) -> Grid:
     names = chosen or headline(snapshot)[: len(_HEADLINE)]
-    count, by = len(snapshot.groups), [name or "group" for name in snapshot._typed.by]
+    count, by = len(snapshot.groups), [name or "group" for name in snapshot._resolved.by]
     title = "Groups" if count <= top else f"Groups: {top:,} of {count:,}"
     order = np.arange(count)
     if lead := next((x for x in names if x.metric.better and not x.metric.is_count), None):
@@ -134,7 +136,7 @@ def group_table(
         order = np.argsort(ahead * np.sqrt(rows), kind="stable")
         title += f", worst {lead} for their size first"
     lines = []
-    for key in (snapshot._typed.groups[at] for at in order[:top].tolist()):
+    for key in (snapshot._resolved.groups[at] for at in order[:top].tolist()):
         group = snapshot.groups[key]
         cells = [marked(name, group._reader.estimate(name), digits) for name in names]
         lines.append([*map(label_text, key), amount(group.rows), *cells])
@@ -151,7 +153,7 @@ def explanation(snapshot: "MultilabelSnapshot", chosen: list[MetricName]) -> lis
         "those where the model missed it, and its false positives (FP) those where the model "
         "added it wrongly."
     ]
-    if not chosen and snapshot._typed.predicted and counts.tp.sum() + counts.fn.sum():
+    if not chosen and snapshot._resolved.predicted and counts.tp.sum() + counts.fn.sum():
         weakest = snapshot.labels[int(np.nanargmin(apply(named("recall"), counts)))]
         found[0] += " The label with the lowest recall is the example here."
         names = [*(name.of(weakest) for name in parse_names(_RATES)), *names]
@@ -160,7 +162,7 @@ def explanation(snapshot: "MultilabelSnapshot", chosen: list[MetricName]) -> lis
 
 def _paragraph(snapshot: "MultilabelSnapshot", name: MetricName) -> str:
     reader, value, metric = snapshot._reader, snapshot.metric(name), name.metric
-    weighted = snapshot._typed.kinds.weights is not None
+    weighted = snapshot._resolved.kinds.weights is not None
     sizes, amounts = reader.kinds
     total, width = amounts.sum().item(), len(snapshot.labels)
     rows = f"{amount(total)} {'weighted ' * weighted}rows"

@@ -26,7 +26,7 @@ _GROUP_LABELS = 200_000
 
 
 def score_names(snapshot: "MultilabelSnapshot") -> list[str]:
-    score_type = snapshot._typed.settings.score_type
+    score_type = snapshot._resolved.settings.score_type
     names = [f"{name}.{average}" for name in RANKED for average in ("macro", "micro")]
     names += [*RANKING_METRICS, *(("log_loss", "brier") if score_type != "raw" else ())]
     return names if score_type else []
@@ -34,7 +34,7 @@ def score_names(snapshot: "MultilabelSnapshot") -> list[str]:
 
 def _usual_names(snapshot: "MultilabelSnapshot") -> list[MetricName]:
     names = []
-    if snapshot._typed.predicted:
+    if snapshot._resolved.predicted:
         averaged = ("precision", "recall", "f1", "iou")
         names = ["accuracy", "hamming_loss", *(f"{x}.{y}" for x in averaged for y in AVERAGES)]
     return parse_names([*names, *score_names(snapshot)])
@@ -42,8 +42,8 @@ def _usual_names(snapshot: "MultilabelSnapshot") -> list[MetricName]:
 
 def named_groups(snapshot: "MultilabelSnapshot") -> Iterator[tuple[dict[str, Any], Any]]:
     """Each group's key by the names of its columns, and its snapshot."""
-    names = [name or "group" for name in snapshot._typed.by]
-    for key, group in zip(snapshot._typed.groups, snapshot.groups.values(), strict=True):
+    names = [name or "group" for name in snapshot._resolved.by]
+    for key, group in zip(snapshot._resolved.groups, snapshot.groups.values(), strict=True):
         yield dict(zip(names, key, strict=True)), group
 
 
@@ -84,7 +84,7 @@ def _values(
     matrices: bool,
     each_label: bool,
 ) -> dict[str, Any]:
-    reader, predicted = snapshot._reader, snapshot._typed.predicted
+    reader, predicted = snapshot._reader, snapshot._resolved.predicted
     estimates = {name: reader.estimate(name) for name in names}
     metrics = {str(name): each.value for name, each in estimates.items()}
     bounds = {str(name): x[1:] for name, x in estimates.items() if name.metric.needs == "scores"}
@@ -92,7 +92,7 @@ def _values(
     pairs: dict[str, Any] = {str(name): pair for name, pair in ends.items()}
     if each_label:
         labels = [bracketed(label) for label in snapshot.labels]
-        scored = RANKED if snapshot._typed.settings.score_type else ()
+        scored = RANKED if snapshot._resolved.settings.score_type else ()
         for name in parse_names([*(_EACH_LABEL if predicted else ["support"]), *scored]):
             keys = [name.metric.name + label for label in labels]
             if name.metric.needs == "scores":
@@ -125,7 +125,7 @@ def to_flat_dict(
 def to_arrow(snapshot: "MultilabelSnapshot") -> Any:
     import pyarrow as pa
 
-    tallies, parts = snapshot._typed, list(snapshot.groups.values()) or [snapshot]
+    tallies, parts = snapshot._resolved, list(snapshot.groups.values()) or [snapshot]
     tn, fp, fn, tp = np.concatenate([part._reader.table for part in parts]).T
     group, label = np.divmod(np.arange(len(tp)), max(len(tallies.labels), 1))
     columns = {"label": arrow_column(tallies.labels).take(label)}

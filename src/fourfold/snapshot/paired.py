@@ -1,24 +1,22 @@
 """Two models on the same rows: their differences, and what B fixed and broke."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, Self
 
 import numpy as np
 
-import fourfold
 from fourfold.errors import FourfoldError, listed, shown
-from fourfold.inputs.labels import NotALabel, as_key
 from fourfold.metrics.counts import Array
 from fourfold.metrics.names import MetricName, Name, parse_name, parse_names
 from fourfold.present.blocks import Block, amount
-from fourfold.present.text import as_notebook_html, as_text
-from fourfold.snapshot import gates, paired_pictures, paired_report, paired_summary, saved, slices
+from fourfold.snapshot import gates, paired_pictures, paired_report, paired_summary, slices
+from fourfold.snapshot.base import BaseSnapshot, Names
 from fourfold.snapshot.page import Contents
-from fourfold.snapshot.plotting import PageMethods
-from fourfold.snapshot.snapshot import Names, Snapshot
+from fourfold.snapshot.parts import Parts
+from fourfold.snapshot.snapshot import Snapshot
 from fourfold.tallies.bundle import RIVAL, Tallies
 from fourfold.tallies.cells import Cells, Ints, pack
 from fourfold.tallies.merge import merge
@@ -29,8 +27,6 @@ from fourfold.tallies.vocabulary import positions
 from fourfold.uncertainty import paired
 from fourfold.uncertainty.intervals import checked_level
 from fourfold.uncertainty.paired_table import PairedTable
-
-KIND = "paired"
 
 
 @dataclass(frozen=True)
@@ -57,12 +53,13 @@ class McNemar:
     both_wrong: int
 
 
-class PairedSnapshot(PageMethods):
+class PairedSnapshot(BaseSnapshot):
     """Frozen joint counts of truth, A and B. Get one from `PairedCounter.snapshot()` or `load`."""
 
+    _KIND = "paired"
+    _NAME = "PairedSnapshot"
     _tallies: Tallies
     _resolved: Tallies
-    __array_ufunc__ = None
 
     def __init__(self, tallies: Tallies) -> None:
         if not isinstance(tallies, Tallies) or (
@@ -90,14 +87,9 @@ class PairedSnapshot(PageMethods):
         return self._resolved.cells.total_rows
 
     @property
-    def skipped(self) -> dict[str, int]:
-        """The rows left out for both models, by reason."""
-        return dict(self._resolved.skipped)
-
-    @property
-    def labels(self) -> tuple[Any, ...]:
-        """The labels of truth and of both models."""
-        return self._resolved.labels
+    def positive(self) -> Any:
+        """The positive class, or None."""
+        return self.a.positive
 
     @property
     def fixed(self) -> float:
@@ -114,7 +106,7 @@ class PairedSnapshot(PageMethods):
     @cached_property
     def groups(self) -> Mapping[Any, "PairedSnapshot"]:
         """A comparison for each value of `by`. Keys are tuples where `by` had several columns."""
-        return _Groups(self)
+        return Parts("groups", self.a._resolved.groups, self._group)
 
     @property
     def plot(self) -> paired_pictures.PairedPlots:
@@ -131,7 +123,7 @@ class PairedSnapshot(PageMethods):
 
     def mcnemar(self, *, exact: bool = True) -> McNemar:
         """McNemar's test: the exact binomial one, or chi-squared with no continuity correction."""
-        self._refuse_weights("McNemar's test", "Count without weights.")
+        self._refuse_weighted_intervals("McNemar's test", "Count without weights.")
         counts = self._whole.outcomes[:, 0].tolist()
         return McNemar(*paired.mcnemar(counts[1], counts[2], exact), *counts)
 
@@ -161,58 +153,20 @@ class PairedSnapshot(PageMethods):
                 outcomes.append(gates.judged(requirement, found.value, ends, key))
         return gates.Gates(tuple(outcomes))
 
-    def require(self, *requirements: str, level: float | None = None) -> None:
-        """As `check`, but raise an AssertionError unless every requirement passes."""
-        __tracebackhide__ = True
-        self.check(*requirements, level=level).require()
-
-    def report(
-        self, metrics: Names = None, *, level: float | None = None, digits: int = 4, top: int = 30
-    ) -> str:
-        """The differences, McNemar's test, what changed and any groups, as aligned text.
-
-        Intervals are at 95% unless `level` says otherwise. Weighted rows have none.
-        """
-        return as_text(self._blocks(metrics, level, digits, top))
-
-    def explain(self, metrics: Names = None) -> str:
-        """How to read the comparison, and each metric in a plain sentence."""
-        return as_text(self._explanation(metrics))
-
     def to_dict(self, metrics: Names = None, *, level: float | None = None) -> dict[str, Any]:
         """What `fourfold compare --format json` prints. Its "metrics" are B minus A."""
         return paired_summary.to_dict(self, parse_names(metrics), level)
-
-    def save(self, path: saved.FilePath) -> None:
-        """Write a file that `fourfold.load` and `fourfold report` read."""
-        saved.write_state(path, KIND, to_state(self._tallies))
 
     def __add__(self, other: "PairedSnapshot") -> "PairedSnapshot":
         if not isinstance(other, PairedSnapshot):
             return NotImplemented
         return type(self)(merge([self._tallies, other._tallies]))
 
-    def __radd__(self, other: object) -> "PairedSnapshot":
-        """`sum` starts from 0."""
-        return self if isinstance(other, int) and other == 0 else NotImplemented
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, PairedSnapshot):
-            return NotImplemented
+    def _same_as(self, other: "PairedSnapshot") -> bool:
         ours, theirs = self._resolved, other._resolved
         return (
             self.a == other.a and ours.groups == theirs.groups and ours.cells.same_as(theirs.cells)
         )
-
-    def __hash__(self) -> int:
-        return hash((self.rows, self.labels))
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"A snapshot is frozen, so {name} cannot be set.")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        plain = saved.to_plain(KIND, to_state(self._tallies), packed=True)
-        return fourfold._unpickle, ("PairedSnapshot", plain)
 
     def __repr__(self) -> str:
         return (
@@ -220,33 +174,36 @@ class PairedSnapshot(PageMethods):
             f"fixed={amount(self.fixed)} broke={amount(self.broke)}>"
         )
 
-    def _repr_html_(self) -> str:
-        return as_notebook_html(self._blocks(None, None))
+    def _state(self) -> dict[str, Any]:
+        return to_state(self._tallies)
 
     @classmethod
-    def _from_state(cls, state: Any) -> "PairedSnapshot":
+    def _from_state(cls, state: Any) -> Self:
         tallies = from_state(state)
         if not {key[-1] for key in tallies.groups} <= set(tallies.labels):
             raise ValueError("a prediction of model B is not among its labels")
         return cls(tallies)
 
-    @classmethod
-    def _from_plain(cls, plain: Any) -> "PairedSnapshot":
-        state = saved.from_plain(plain, KIND)
-        with saved.refusing_damage("The pickle"):
-            return cls._from_state(state)
-
-    def _blocks(
-        self, metrics: Names, level: float | None, digits: int = 4, top: int = 30
+    def _report(
+        self, names: list[MetricName], level: float | None, digits: int, top: int
     ) -> list[Block]:
-        digits, top = whole_number("digits", digits, least=0), whole_number("top", top, least=1)
-        return paired_report.blocks(self, parse_names(metrics), level, digits, top)
+        return paired_report.blocks(self, names, level, digits, top)
 
     def _page(self, metrics: Names, level: float | None) -> Contents:
         return paired_pictures.contents(self, parse_names(metrics), level)
 
     def _explanation(self, metrics: Names) -> list[str]:
         return paired_report.explanation(self, parse_names(metrics))
+
+    def _group(self, code: int) -> Self:
+        tallies = self._resolved
+        part = slice(*np.searchsorted(self._by_group.group, [code, code + 1]))
+        weights = None if tallies.cells.weights is None else tallies.cells.weights[part]
+        cells = Cells(tallies.cells.keys[part], tallies.cells.rows[part], weights)
+        first, last = cells.group[[0, -1]]
+        cells = replace(cells, keys=cells.keys - pack(first, 0, 0))
+        rivals = tuple(each[-1:] for each in tallies.groups[first : last + 1])
+        return type(self)(replace(tallies, cells=cells, by=(RIVAL,), groups=rivals, skipped={}))
 
     @cached_property
     def _by_group(self) -> PairedTable:
@@ -267,13 +224,6 @@ class PairedSnapshot(PageMethods):
     @property
     def _weighted(self) -> bool:
         return self._resolved.cells.weights is not None
-
-    def _refuse_weights(self, what: str, advice: str) -> None:
-        if self._weighted:
-            raise FourfoldError(
-                f"These rows have weights, and {what} would depend on what the weights stand for. "
-                + advice
-            )
 
     def _differences(
         self, names: Sequence[MetricName], level: float | None, seed: int = 0
@@ -301,7 +251,9 @@ class PairedSnapshot(PageMethods):
         ends: list[Array] = [np.full((3, table.groups), math.nan)] * len(names)
         if level is not None:
             level = checked_level(level)
-            self._refuse_weights("an interval", "Count without weights, or ask for no level.")
+            self._refuse_weighted_intervals(
+                "an interval", "Count without weights, or ask for no level."
+            )
             ends = paired.uncertainty(names, table, level, seed) if self.rows else ends
         return {x: _records(a[x], b[x], each) for x, each in zip(names, ends, strict=True)}
 
@@ -314,38 +266,6 @@ class PairedSnapshot(PageMethods):
             (labels[table.truth[at]], labels[wrong[at]], table.amounts[at].item())
             for at in cells[order[:top]]
         ]
-
-
-class _Groups(Mapping[Any, PairedSnapshot]):
-    """Makes each group's comparison when it is asked for."""
-
-    def __init__(self, whole: PairedSnapshot) -> None:
-        self._whole, self._of_a = whole, whole.a.groups
-        self._codes = {key: code for code, key in enumerate(self._of_a)}
-
-    def __len__(self) -> int:
-        return len(self._codes)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._codes)
-
-    def __getitem__(self, key: Any) -> PairedSnapshot:
-        try:
-            parts = tuple(map(as_key, key if isinstance(key, tuple) else (key,)))
-            code = self._codes[slices.public_key(parts)]
-        except (KeyError, NotALabel):
-            raise KeyError(key) from None
-        tallies = self._whole._resolved
-        part = slice(*np.searchsorted(self._whole._by_group.group, [code, code + 1]))
-        weights = None if tallies.cells.weights is None else tallies.cells.weights[part]
-        cells = Cells(tallies.cells.keys[part], tallies.cells.rows[part], weights)
-        first, last = cells.group[[0, -1]]
-        cells = replace(cells, keys=cells.keys - pack(first, 0, 0))
-        rivals = tuple(each[-1:] for each in tallies.groups[first : last + 1])
-        return PairedSnapshot(replace(tallies, cells=cells, by=(RIVAL,), groups=rivals, skipped={}))
-
-    def __repr__(self) -> str:
-        return repr(self._of_a)
 
 
 def _records(a: Array, b: Array, ends: Array) -> list[Difference]:
