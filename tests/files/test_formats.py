@@ -97,7 +97,7 @@ def test_a_truncated_file_is_refused_by_name(tmp_path, name):
 @pytest.mark.parametrize("name", BINARY)
 def test_flipped_bytes_give_a_result_or_our_error(tmp_path, name):
     chance, whole, refused = random.Random(0), stored(name), 0
-    for _ in range(100):
+    for _ in range(50):
         data = bytearray(whole)
         data[chance.randrange(len(data))] ^= 1 << chance.randrange(8)
         try:

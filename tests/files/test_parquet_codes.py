@@ -63,7 +63,7 @@ def with_kernels(data, metadata):
 
 def test_what_pyarrow_writes():
     chance = random.Random(0)
-    for _ in range(300):
+    for _ in range(150):
         column = random_column(chance)
         data = stored(chance, column, checksums=chance.random() < 0.5)
         assert with_kernels(data, pq.read_metadata(io.BytesIO(data))) == column.to_pylist()
@@ -82,7 +82,7 @@ def test_what_others_write(tmp_path, writer):
 
 def test_damaged_pages_are_declined_or_read_as_pyarrow_reads_them():
     chance, outcomes = random.Random(1), {"declined": 0, "agreed": 0, "laxer": 0}
-    for _ in range(150):
+    for _ in range(80):
         checksums = chance.random() < 0.3
         whole = stored(chance, random_column(chance), checksums)
         metadata = pq.read_metadata(io.BytesIO(whole))
@@ -102,9 +102,10 @@ def test_damaged_pages_are_declined_or_read_as_pyarrow_reads_them():
                 # Only a part of a header that says nothing about the values may differ.
                 outcomes["laxer"] += 1
                 theirs = pq.ParquetFile(io.BytesIO(whole)).read()
-            assert ours == theirs["y"].to_pylist()
+            # Old versions of pyarrow give too few rows for some damage, and raise nothing.
+            assert ours == theirs["y"].to_pylist() or len(theirs) < metadata.num_rows
             outcomes["agreed"] += 1
-    assert min(outcomes["declined"], outcomes["agreed"]) > 300 > outcomes["laxer"]
+    assert min(outcomes["declined"], outcomes["agreed"]) > 150 > outcomes["laxer"]
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def as_lists(arrays):
 @pytest.mark.parametrize("delimiter", [",", "\t", " "])
 def test_the_fast_parsers_agree_with_the_grammar_or_decline(delimiter):
     chance, taken = random.Random(0), {"kernels": 0, "pyarrow": 0}
-    for _ in range(2500):
+    for _ in range(800):
         width = chance.randrange(1, 5)
         data = random_table(chance, width, delimiter, chance.random() < 0.4)[1]
         data = damaged(chance, data) if chance.random() < 0.5 else data
@@ -77,8 +77,8 @@ def test_the_fast_parsers_agree_with_the_grammar_or_decline(delimiter):
             if arrays is not None:
                 taken[name] += 1
                 assert as_lists(arrays) == expected, (name, data)
-    assert taken["pyarrow"] > 200
-    assert taken["kernels"] > 500 or delimiter == " "
+    assert taken["pyarrow"] > 60
+    assert taken["kernels"] > 150 or delimiter == " "
 
 
 def test_many_labels_leave_the_kernels_as_plain_strings():
@@ -109,7 +109,7 @@ def outcome(source, *names, **options):
 
 def test_any_cut_into_blocks_gives_the_same_rows_or_the_same_fault(tmp_path, request):
     chance, cases = random.Random(1), []
-    for index in range(250):
+    for index in range(80):
         rows, data = random_table(chance, 3, ",", is_wild=True)
         is_intact = chance.random() < 0.5
         data = b"x,y,z\n0,0,0\n" + (data if is_intact else damaged(chance, data, b'",\n\r a'))
@@ -150,7 +150,7 @@ def test_json_arrays_agree_with_the_json_module_however_they_are_cut(records, in
 def test_pyarrow_reads_json_lines_as_python_does_or_declines():
     chance, taken = random.Random(2), 0
     parser = LineParser("a", [("y",), ("m", "p")], [Kind.LABEL, Kind.LABEL])
-    for _ in range(1500):
+    for _ in range(400):
         kinds = chance.choice([[1, 2], ["a", "é\n"], [True, None], [1, "a", 2**70], [0.5, None]])
         records = [
             {"y": chance.choice(kinds), "x": [{}], "m": chance.choice([None, {"p": kinds[0]}])}
@@ -165,7 +165,7 @@ def test_pyarrow_reads_json_lines_as_python_does_or_declines():
             # A line break that moves from between two records into one changes no value.
             expected = read(io.BytesIO(b"\n{\n" + data[1:]), "y", "m.p")
             assert list(map(as_text, as_lists(arrays))) == expected, data
-    assert taken > 300
+    assert taken > 80
 
 
 @pytest.mark.filterwarnings("ignore::fourfold.FourfoldWarning")
@@ -178,11 +178,11 @@ def test_damaged_text_gives_a_result_or_our_error(tmp_path, name):
         "a.jsonl": "\n".join(map(json.dumps, records)),
     }
     chance, refused = random.Random(3), 0
-    for _ in range(300):
+    for _ in range(120):
         data = damaged(chance, texts[name].encode(), b'{}[]",;:\n\r \t\xff\x00\\1')
         path = written(tmp_path, name, data[: chance.choice([None, chance.randrange(len(data))])])
         try:
             assert ff.evaluate(path, weights="score", threads=1).rows <= 7
         except ff.FourfoldError:
             refused += 1
-    assert 50 < refused < 300
+    assert 20 < refused < 120

@@ -21,7 +21,7 @@ BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _OPTIONS = (
     "truth|pred|scores|weights|by|labels|positive|ignore|missing|score_type|threshold|top_k|"
     "class_axis|flatten|not_missing|fold_case|truth_file|on|unmatched|duplicates|header|"
-    "delimiter|decimal|quotes|encoding|sheet|threads|multilabel|separator|lists"
+    "delimiter|decimal|quotes|encoding|sheet|threads|multilabel|separator|lists|show"
 )
 # Quoted text is the user's own, and is matched first so that it stays as it is.
 _PYTHON_WORDS = re.compile(

@@ -1,5 +1,6 @@
 """Plain blocks of delimited text, split by kernels. Any other block is left to another parser."""
 
+import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,15 @@ _MOST_LABELS = 4096
 class FastLane:
     def __init__(self, grammar: Grammar, width: int, picks: Sequence[Pick]) -> None:
         self._grammar, self._width, self._picks = grammar, width, picks
+        self._scratch = threading.local()
+
+    def _reused(self, name: str, length: int, dtype: type) -> np.ndarray:
+        """This thread's own scratch. It is sized for the worst case, and most is never touched."""
+        held: np.ndarray = getattr(self._scratch, name, np.empty(0, dtype))
+        if len(held) < length:
+            held = np.empty(length + length // 8, dtype)
+            setattr(self._scratch, name, held)
+        return held[:length]
 
     def whole_records_end(self, data: bytes, start: int, stop: int) -> int:
         """As the grammar gives it, but sooner where the last line end is plainly outside quotes."""
@@ -33,7 +43,7 @@ class FastLane:
         delimiter = self._grammar.delimiter
         if delimiter == SPACES or len(text) >= 2**31 or text[-1] != ord("\n"):
             return text, -1
-        starts = pooled(len(text) + SPARE, np.uint32)
+        starts = self._reused("starts", len(text) + SPARE, np.uint32)
         cells, lines = find_cells(text, ord(delimiter or b"\n"), quotes, starts)
         return starts[: cells + 1], lines
 
@@ -47,14 +57,14 @@ class FastLane:
             return None
         columns = []
         for position, kind in self._picks:
-            ends = pooled(rows + 1, np.int32)
-            cell_bytes = pooled(len(text) + SPARE, np.uint8)
+            ends = self._reused("ends", rows + 1, np.int32)
+            cell_bytes = self._reused("cells", len(text) + SPARE, np.uint8)
             gather_cells(text, starts, position, width, quotes, ends, cell_bytes)
             cell_bytes = cell_bytes[: ends[-1]]
             if quotes and (cell_bytes == ord('"')).any():
                 return None
             column = _coded(ends, cell_bytes) if kind is Kind.LABEL else None
-            columns.append(_strings(ends, cell_bytes) if column is None else column)
+            columns.append(_strings(ends.copy(), cell_bytes.copy()) if column is None else column)
         try:
             for column in columns:
                 texts_of(column).validate(full=True)

@@ -1,6 +1,7 @@
 """Parquet, a few row groups to a part."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -63,9 +64,10 @@ class ParquetTable(ArrowTable):
             from fourfold.files.parquet_codes import Declined
 
             try:
-                for arrays in self._with_kernels(file, picks, groups, rows):
-                    yield arrays
-                    done += len(arrays[0])
+                with ExitStack() as opened:
+                    for arrays in self._with_kernels(file, picks, groups, rows, opened):
+                        yield arrays
+                        done += len(arrays[0])
                 return
             except Declined:
                 self._uses_kernels = False
@@ -75,7 +77,7 @@ class ParquetTable(ArrowTable):
             done = max(done - len(arrays[0]), 0)
 
     def _with_kernels(
-        self, file: Any, picks: Sequence[Pick], groups: list[int], rows: int
+        self, file: Any, picks: Sequence[Pick], groups: list[int], rows: int, opened: ExitStack
     ) -> Iterator[list[Array]]:
         from fourfold.files.parquet_codes import CodedColumn, may_be_coded
 
@@ -86,6 +88,7 @@ class ParquetTable(ArrowTable):
             if pick.kind is Kind.LABEL and may_be_coded(kind, column):
                 chunks = [self._metadata.row_group(group).column(stored) for group in groups]
                 coded[pick] = CodedColumn(file, chunks, kind, column.max_definition_level == 1)
+                opened.callback(coded[pick].close)
         if others := [pick for pick in picks if pick not in coded]:
             for arrays in self._with_arrow(file, others, groups, rows):
                 read = dict(zip(others, arrays, strict=True))

@@ -55,6 +55,10 @@ class CodedColumn:
         self._pieces = (piece for chunk in chunks for piece in self._read_chunk(chunk))
         self._rest = np.empty(0, np.uint16)
 
+    def close(self) -> None:
+        """Let go of the pages now. The generator refers to this object, so they would linger."""
+        self._pieces.close()
+
     def ready(self, least: int) -> int:
         """Decode at least that many rows. Returns how many can now be taken without a copy."""
         pieces, held = [self._rest] if len(self._rest) else [], len(self._rest)
