@@ -133,6 +133,16 @@ def test_a_full_buffer_skips_and_names_its_limit(tmp_path):
     assert "--limit pending_ids=N" in messages
 
 
+def test_a_saved_total_serves_as_a_baseline_and_the_page_is_written(tmp_path):
+    before = appended(tmp_path / "a.csv", ["y,p", *["1,1", "0,0"] * 100])
+    after = appended(tmp_path / "b.csv", ["y,p", *["1,1", "0,1"] * 100])
+    replay(before, *PLAIN, "--save", tmp_path / "saved")
+    flags = ["--baseline", tmp_path / "saved", "--alert", "precision drops", "--window", 100]
+    last, changes, _ = replay(after, *PLAIN, *flags, "--html", tmp_path / "page.html")
+    assert (last["mix"], last["drift"], len(changes)) == ({"1": 1}, 0.5, 1)
+    assert "precision drops below 0.93" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
 def test_a_half_line_at_the_end_is_taken_up_by_the_next_run(tmp_path):
     path, flags = tmp_path / "a.csv", [*PLAIN, "--state", tmp_path / "state"]
     path.write_text("y,p\n1,1\n12,1")

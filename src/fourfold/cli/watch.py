@@ -177,7 +177,6 @@ def watch(
     from fourfold.live.state_file import StateFile
     from fourfold.live.watching import Stream, Watch
     from fourfold.metrics.names import parse_names
-    from fourfold.snapshot.saved import write_atomically
 
     request = request_from(columns, labels, scores, reading)
     sources = _fields(source, request, stream)
@@ -218,7 +217,7 @@ def watch(
         monitor.total().save(run.save)
     output.finish()
     if run.html is not None:
-        write_atomically(run.html, monitor.to_html(names).encode(errors="replace"))
+        monitor.to_html(run.html, metrics=names)
 
 
 def _warn(message: str) -> None:

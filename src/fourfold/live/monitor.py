@@ -270,11 +270,15 @@ class Monitor:
         names = parse_names(metrics) or self._usual_names()[:4]
         return past.plot(self._history(names, per_step), ax)
 
-    def to_html(self, metrics: Names = None) -> str:
-        """A self-contained page of the status, the history and the window's report."""
+    def to_html(self, path: saved.FilePath | None = None, *, metrics: Names = None) -> str | None:
+        """A page of the status, the history and the window's report: written, or else returned."""
         from fourfold.live.page import page
 
-        return page(self, parse_names(metrics))
+        text = page(self, parse_names(metrics))
+        if path is None:
+            return text
+        saved.write_atomically(path, text.encode(errors="replace"))
+        return None
 
     def collector(self, metrics: Names = None, *, prefix: str = "fourfold") -> Any:
         """A collector to register with a prometheus-client registry."""
