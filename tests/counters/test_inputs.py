@@ -201,6 +201,8 @@ def test_pixels_with_a_weight_and_a_key_for_each_image(order):
         (np.array(["2024-01-02", "NaT", "2024-01-02"], "M8[D]"), ["2024-01-02", None]),
         (pa.array([None, datetime.date(1970, 1, 1), None]), ["1970-01-01", None]),
         (pa.array([decimal.Decimal(x) for x in "121"]), [1, 2]),
+        (pd.PeriodIndex(["2020-02", None, "2020-01"], freq="M"), ["2020-01", "2020-02", None]),
+        (pd.cut(pd.Series([1, 30, 99]), [0, 18, 65]), ["(0, 18]", "(18, 65]", None]),
         ({"a": [1, 1, 2], "b": pa.array(["x", None, "x"])}, [(1, "x"), (1, None), (2, "x")]),
     ],
 )
@@ -247,6 +249,34 @@ def test_score_columns_match_labels_by_name():
     scores = {"dog": [0.9, 0.2], "cat": [0.1, 0.8]}
     for settings in ({}, {"labels": ["cat", "dog"]}, {"labels": ["dog", "cat"]}):
         assert counted(["dog", "cat"], scores=scores, settings=settings).accuracy() == 1
+
+
+@pytest.mark.parametrize(
+    ("truth", "names", "labels"),
+    [
+        (["cow", "cat"], ["p_cow", "p_cat"], None),
+        (["cow", "cat"], ["P(cow)", "P(cat)"], ["cat", "cow"]),
+        (["ant", "cat"], ["ant_score", "cat_score"], ["cat", "ant"]),
+        ([1, 0], ["p1", "p0"], None),
+        ([0, 1], ["first", "second"], None),
+        ([0, 1], ["column_1", "column_2"], None),
+    ],
+)
+def test_score_columns_whose_names_hold_the_labels(truth, names, labels):
+    scores = dict(zip(names, np.eye(2), strict=True))
+    assert counted(truth, scores=scores, settings={"labels": labels}).accuracy() == 1
+
+
+def test_columns_numbered_against_the_declared_order_are_ambiguous():
+    with pytest.raises(ff.FourfoldError, match="numbered in another order"):
+        counted([0], scores={"p_1": [0], "p_0": [1]}, settings={"labels": 2})
+
+
+def test_group_columns_match_by_name():
+    counter = ff.ConfusionCounter()
+    counter.update([0], [0], by={"a": [1], "b": [2]})
+    counter.update([0], [0], by={"b": [2], "a": [1]})
+    assert counter.snapshot().groups[1, 2].rows == 2
 
 
 @pytest.mark.integration

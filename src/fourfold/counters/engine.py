@@ -1,7 +1,7 @@
 """What every counter of one label a row is built on: stage freely, commit all or nothing."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain, count, filterfalse
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from fourfold.counters.small_batches import CLOSED, ShortPath, open_path
 from fourfold.inputs.labels import GroupKey, Label
 from fourfold.inputs.spelling import Spelling
 from fourfold.limits import ID_HINT, Limits
-from fourfold.tallies.bundle import Tallies
+from fourfold.tallies.bundle import RIVAL, Tallies
 from fourfold.tallies.cells import Ints, check_total
 from fourfold.tallies.merge import common_layout, merge, require_same_shape
 from fourfold.tallies.resolve import typed
@@ -78,6 +78,8 @@ class Engine:
 
         if self._judge is None:
             self._judge = judging.Judge(self.settings, self.limits, self.spelling)
+        if isinstance(by, Mapping) and by.keys() == set(self.by) - {RIVAL}:
+            by = {name: by[name] for name in self.by if name != RIVAL}
         rows = batch.Batch(self.settings, truth, pred, scores, weights, by, rival)
         return staging.stage(rows, self._judge, self.threads)
 

@@ -1,7 +1,9 @@
 """Which label each score stands for."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
+from os.path import commonprefix
 
 from fourfold.errors import FourfoldError, listed
 from fourfold.inputs.labels import Label
@@ -36,10 +38,14 @@ def score_layout(
         return ScoreLayout(labels, single=False)
     if names is None:
         return _numbered(scores.classes)
-    meanings = typed_labels(names)
     if (truth := first_truth()) is None:
         return None
     text = isinstance(truth if spelling is None else parse_label(truth), str)
+    stems = _stems(names)
+    numbered = set(typed_labels(stems)) == set(range(len(stems)))
+    if truth not in names and (truth in stems if text else numbered):
+        names = stems
+    meanings = typed_labels(names)
     if text or truth in names:
         meanings = meanings if spelling is not None else list(names)
     elif isinstance(meanings[0], str):
@@ -56,11 +62,28 @@ def _numbered(classes: int) -> ScoreLayout:
     return ScoreLayout(tuple(range(classes)), single=False)
 
 
+def _stems(names: list[str]) -> list[str]:
+    """Names less the words that they all begin and end with: p_cat and p_cow give cat and cow."""
+    start = commonprefix(names)
+    start = (
+        start.rstrip("0123456789") if names[0][-1:].isdigit() else re.sub(r"[^\W_]+$", "", start)
+    )
+    end = re.sub(r"^[^\W_]+", "", commonprefix([name[::-1] for name in names])[::-1])
+    return [name.removeprefix(start).removesuffix(end) for name in names]
+
+
 def _match_names(scores: Scores, names: list[str], labels: tuple[Label, ...]) -> None:
     meanings = names if isinstance(labels[0], str) else [parse_label(name) for name in names]
     places = {meaning: place for place, meaning in enumerate(meanings)}
     if places.keys() == set(labels):
         scores.reorder([places[label] for label in labels])
+    elif set(stems := _stems(names)) == set(labels):
+        scores.reorder([stems.index(str(label)) for label in labels])
+    elif (numbers := tuple(typed_labels(stems))) != labels and set(numbers) == set(labels):
+        raise FourfoldError(
+            f"The score columns {listed(names)} are numbered in another order than the labels "
+            f"{listed(labels)}. Name every column as its label, or use one order for both."
+        )
     # Numbers as names may be mere positions, but a label's text in another's place is a slip.
     elif any(places.get(x, at) != at for at, x in enumerate(labels) if isinstance(x, str)):
         raise FourfoldError(

@@ -106,6 +106,9 @@ def _from_pandas(column: Any) -> Any:
         return column.to_numpy()
     import pyarrow as pa
 
+    # Arrow would give a period as its ordinal, and an interval as a struct.
+    if str(getattr(column.dtype, "categories", column).dtype).startswith(("period", "interval")):
+        column = column.astype("string")
     try:
         return pa.array(column)
     except (pa.ArrowException, TypeError, OverflowError):  # Mixed categories, or sparse.
