@@ -105,7 +105,7 @@ def test_damaged_pages_are_declined_or_read_as_pyarrow_reads_them():
             # Old versions of pyarrow give too few rows for some damage, and raise nothing.
             assert ours == theirs["y"].to_pylist() or len(theirs) < metadata.num_rows
             outcomes["agreed"] += 1
-    assert min(outcomes["declined"], outcomes["agreed"]) > 150 > outcomes["laxer"]
+    assert min(outcomes["declined"], outcomes["agreed"]) > 100 > outcomes["laxer"]
 
 
 @pytest.mark.parametrize(

@@ -81,10 +81,11 @@ def test_the_fast_parsers_agree_with_the_grammar_or_decline(delimiter):
     assert taken["kernels"] > 150 or delimiter == " "
 
 
-def test_many_labels_leave_the_kernels_as_plain_strings():
-    data = "".join(f"{number},x\n" for number in range(5000)).encode()
+@pytest.mark.parametrize("count", [1024, 1025, 5000])
+def test_the_kernels_take_any_number_of_labels(count):
+    data = "".join(f"{number % count},x\n" for number in range(5000)).encode()
     [column] = FastLane(Grammar(), 2, [Pick(0, Kind.LABEL)]).parse(Block(data, 0, len(data)))
-    assert column.to_pylist() == list(map(str, range(5000)))
+    assert column.to_pylist() == [str(number % count) for number in range(5000)]
 
 
 @settings(max_examples=400)

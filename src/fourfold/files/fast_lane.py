@@ -9,17 +9,25 @@ import pyarrow as pa
 from fourfold.files.blocks import Block
 from fourfold.files.records import SPACES, Grammar, whole_lines_end
 from fourfold.files.table import Array, Kind, Pick
-from fourfold.files.types import arrow_numbers, pooled, texts_of
-from fourfold.kernels.delimited import SPARE, find_cells, gather_cells, rows_end_lines
+from fourfold.files.types import arrow_numbers, arrow_strings, pooled, texts_of
+from fourfold.kernels.delimited import (
+    SPARE,
+    code_short_cells,
+    find_cells,
+    gather_cells,
+    rows_end_lines,
+)
 from fourfold.kernels.encoding import encode_bytes
 
-_MOST_LABELS = 4096
+_MOST_LABELS, _MOST_SHORT_LABELS = 4096, 1024
 
 
 class FastLane:
     def __init__(self, grammar: Grammar, width: int, picks: Sequence[Pick]) -> None:
         self._grammar, self._width, self._picks = grammar, width, picks
         self._scratch = threading.local()
+        self._long: set[int] = set()
+        """The columns whose labels have proved too long or too many for the quickest kernel."""
 
     def _reused(self, name: str, length: int, dtype: type) -> np.ndarray:
         """This thread's own scratch. It is sized for the worst case, and most is never touched."""
@@ -57,6 +65,11 @@ class FastLane:
             return None
         columns = []
         for position, kind in self._picks:
+            if kind is Kind.LABEL and position not in self._long:
+                if (short := _short_coded(text, starts, position, width, quotes, rows)) is not None:
+                    columns.append(short)
+                    continue
+                self._long.add(position)
             ends = self._reused("ends", rows + 1, np.int32)
             cell_bytes = self._reused("cells", len(text) + SPARE, np.uint8)
             gather_cells(text, starts, position, width, quotes, ends, cell_bytes)
@@ -75,6 +88,20 @@ class FastLane:
 
 def _strings(ends: np.ndarray, cell_bytes: np.ndarray) -> Array:
     return pa.StringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(cell_bytes))
+
+
+def _short_coded(
+    text: np.ndarray, starts: np.ndarray, position: int, width: int, quotes: bool, rows: int
+) -> Array | None:
+    """A column as a dictionary, if its labels are few and short."""
+    codes, words = pooled(rows, np.uint16), np.empty(_MOST_SHORT_LABELS, np.uint64)
+    count = code_short_cells(text, starts, position, width, quotes, words, codes)
+    if count < 0:
+        return None
+    labels = [word.to_bytes(8, "little")[: (word >> 56) - 1] for word in words[:count].tolist()]
+    if quotes and any(b'"' in label for label in labels):
+        return None
+    return pa.DictionaryArray.from_arrays(arrow_numbers(codes), arrow_strings(labels), safe=False)
 
 
 def _coded(ends: np.ndarray, cell_bytes: np.ndarray) -> Array | None:

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.kernels.intrinsics import on_stack, popcount, trailing_zeros
+from fourfold.kernels.intrinsics import address_of, load, on_stack, popcount, trailing_zeros
 from fourfold.kernels.jit import inline, kernel
 from fourfold.kernels.lanes import as_bits, load_lanes, splat, store_lanes
 
 Array = NDArray[Any]
 
 SPARE = 80
-"""How much longer than the text an output must be, since both loops write past what they keep."""
+"""How much longer than the text an output must be, since the loops write past what they keep."""
 _LF, _CR, _QUOTE = 10, 13, 34
 _ONE, _LAST = np.uint64(1), np.uint64(63)
+_SLOTS, _SLOT_SHIFT, _MIX = 4096, np.uint64(64 - 12), np.uint64(0x9E3779B97F4A7C15)
 
 
 @inline
@@ -80,20 +81,65 @@ def rows_end_lines(text: Array, starts: Array, width: int) -> bool:
     return strays == 0
 
 
+@inline
+def _span(text: Array, starts: Array, cell: int, is_last: bool, quotes: bool) -> tuple[Any, Any]:
+    """Where a cell's own text lies: without its outer quotes, or the CR of its line's end."""
+    start, stop = np.int64(starts[np.uint64(cell)]), np.int64(starts[np.uint64(cell + 1)]) - 1
+    if is_last and stop > start and text[np.uint64(stop - 1)] == _CR:
+        stop -= 1
+    if quotes and text[np.uint64(start)] == _QUOTE:
+        return start + 1, stop - 1
+    return start, stop
+
+
+@kernel
+def code_short_cells(
+    text: Array, starts: Array, first: int, width: int, quotes: bool, out_words: Array, out: Array
+) -> int:
+    """Number every `width`th cell from `first` by its text. Returns how many texts there are.
+
+    Each goes to `out_words`, with its size plus one in the top byte. The result is -1 where a cell
+    has more than 7 bytes, or where the texts are more than `out_words` holds: at most 1,024.
+    """
+    words, codes = on_stack(np.uint64, _SLOTS), on_stack(np.uint16, _SLOTS)
+    for empty in range(_SLOTS):
+        words[empty] = 0
+    is_last, found = first == width - 1, 0
+    for row in range(len(out)):
+        start, stop = _span(text, starts, row * width + first, is_last, quotes)
+        size, word = np.uint64(stop - start), np.uint64(0)
+        if size > np.uint64(7):
+            return -1
+        if start + 8 <= len(text):
+            word = load(np.uint64, address_of(text) + start) & (
+                (_ONE << np.uint64(8) * size) - _ONE
+            )
+        else:
+            for byte in range(stop - start):
+                word |= np.uint64(text[start + byte]) << np.uint64(8 * byte)
+        word |= (size + _ONE) << np.uint64(56)
+        slot = word * _MIX >> _SLOT_SHIFT
+        while words[slot] != word:
+            if words[slot]:
+                slot = (slot + _ONE) % np.uint64(_SLOTS)
+            elif found == len(out_words):
+                return -1
+            else:
+                words[slot], codes[slot], out_words[found] = word, found, word
+                found += 1
+        out[np.uint64(row)] = codes[slot]
+    return found
+
+
 @kernel
 def gather_cells(
     text: Array, starts: Array, first: int, width: int, quotes: bool, out_ends: Array, out: Array
 ) -> None:
-    """Copy every `width`th cell from `first`, less its outer quotes, as Arrow lays out strings."""
+    """Copy every `width`th cell from `first`, as Arrow lays out strings."""
     is_last, filled = first == width - 1, 0
     out_ends[0] = 0
     for row in range(len(out_ends) - 1):
-        cell = np.uint64(row * width + first)
-        start, stop = np.int64(starts[cell]), np.int64(starts[cell + _ONE]) - 1
-        if is_last and stop > start and text[np.uint64(stop - 1)] == _CR:
-            stop -= 1
-        if quotes and text[np.uint64(start)] == _QUOTE:
-            start, stop = start + 1, stop - 1
+        start, stop = _span(text, starts, row * width + first, is_last, quotes)
         size = stop - start
         if stop + 16 <= len(text):
             store_lanes(out, filled, load_lanes(text, start, 16))
