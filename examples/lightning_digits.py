@@ -55,7 +55,7 @@ def main():
     )
     for name, value in trainer.callback_metrics.items():
         print(f"{name}: {value:.4f}")
-    print(metrics.snapshots["val"].report())
+    print(metrics.last_snapshots["val"].report())
 
 
 if __name__ == "__main__":

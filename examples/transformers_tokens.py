@@ -52,7 +52,7 @@ def main():
         )
         trainer.train()
         trainer.evaluate()
-    print(metrics.snapshot.report())
+    print(metrics.last_snapshot.report())
 
 
 if __name__ == "__main__":

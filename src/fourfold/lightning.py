@@ -27,7 +27,7 @@ class LogMetrics(Callback):  # type: ignore[misc]
 
     A step takes part by returning a dict with "truth", and "pred" or "scores"; "weights" and "by"
     are optional. Metrics are logged as "val/f1.macro", or as "val/1/f1.macro" for the second of
-    several data loaders. `snapshots` holds each one's latest epoch, under "val" or "val/1".
+    several data loaders. `last_snapshots` holds each one's latest epoch, under "val" or "val/1".
 
     Args:
         metrics: Names such as "accuracy", "f1.macro" or "recall[3]".
@@ -47,7 +47,7 @@ class LogMetrics(Callback):  # type: ignore[misc]
         self._metrics = EpochMetrics(metrics, multilabel, settings)
         self._prefix = prefix
         self._counters: dict[str, dict[int, Any]] = {stage: {} for stage in _STAGES}
-        self.snapshots: dict[str, Any] = {}
+        self.last_snapshots: dict[str, Any] = {}
 
     @property
     def state_key(self) -> str:
@@ -130,7 +130,7 @@ class LogMetrics(Callback):  # type: ignore[misc]
     def _log(self, stage: str, module: Any, loaders: Any) -> None:
         counters, self._counters[stage] = _gathered(self._counters[stage]), {}
         loaders = CombinedLoader(loaders).flattened
-        if not counters and stage != "train" and not self.snapshots:
+        if not counters and stage != "train" and not self.last_snapshots:
             warn(
                 f'LogMetrics counted no {stage} rows. Have the step return {{"truth": ..., '
                 '"pred": ...} or {"truth": ..., "scores": ...}.'
@@ -141,7 +141,7 @@ class LogMetrics(Callback):  # type: ignore[misc]
             name = f"{stage}/{loader}" if several else stage
             for each in [loaders[loader]] if several else loaders:
                 _warn_if_padded(name, each)
-            self.snapshots[name] = snapshot = counter.snapshot()
+            self.last_snapshots[name] = snapshot = counter.snapshot()
             values = self._metrics.values(snapshot, f"{self._prefix}{name}/")
             # The ranks agree already. Lightning warns unless it syncs, and a maximum never rounds.
             module.log_dict(values, sync_dist=True, reduce_fx="max")

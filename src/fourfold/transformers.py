@@ -22,7 +22,7 @@ class ComputeMetrics:
     """Pass one as `Trainer(compute_metrics=...)`, for sequence or token classification.
 
     With `batch_eval_metrics=True` it counts each batch as it comes, so that Trainer holds no
-    logits. Labels of -100 are ignored. `snapshot` is the latest evaluation's, or None.
+    logits. Labels of -100 are ignored. `last_snapshot` is the latest evaluation's, or None.
 
     Args:
         metrics: Names such as "accuracy", "f1.macro" or "recall[3]".
@@ -40,7 +40,7 @@ class ComputeMetrics:
         usual = {"score_type": "logit"} if multilabel else {"ignore": _PADDING, "flatten": True}
         self._metrics = EpochMetrics(metrics, multilabel, usual | settings)
         self._counter = self._metrics.new_counter()
-        self.snapshot: Any = None
+        self.last_snapshot: Any = None
 
     def __call__(self, eval_pred: Any, compute_result: bool = True) -> dict[str, float]:
         """Count an `EvalPrediction`, which Trainer has already gathered from all ranks."""
@@ -60,9 +60,9 @@ class ComputeMetrics:
             raise
         if not compute_result:
             return {}
-        self.snapshot = self._counter.snapshot()
+        self.last_snapshot = self._counter.snapshot()
         self.reset()
-        return self._metrics.values(self.snapshot)
+        return self._metrics.values(self.last_snapshot)
 
     def reset(self) -> None:
         """Forget the batches of an evaluation that was interrupted."""

@@ -47,7 +47,7 @@ def test_epochs_stages_and_loaders_stay_apart(runs):
     logged |= trainer.test(runs.Echo(), test, verbose=False)[0]
     assert set(logged) == {f"{name}/{key}" for name in data for key in ("f1.macro", "recall/2")}
     for name, each in data.items():
-        assert metrics.snapshots[name].rows == len(each)
+        assert metrics.last_snapshots[name].rows == len(each)
         assert float(logged[f"{name}/f1.macro"]) == macro_f1(each)
 
 

@@ -69,8 +69,8 @@ def test_trainer_gives_sklearns_values(hf, compute_metrics, tmp_path, task, mode
     assert len(set(pred)) > 1
     assert got["eval_accuracy"] == pytest.approx(accuracy_score(truth, pred), rel=1e-12)
     assert got["eval_f1.macro"] == pytest.approx(f1_score(truth, pred, average="macro"), rel=1e-12)
-    assert metrics.snapshot.rows == len(truth)
-    assert metrics.snapshot.skipped == {"ignored": labels.size - len(truth)}
+    assert metrics.last_snapshot.rows == len(truth)
+    assert metrics.last_snapshot.skipped == {"ignored": labels.size - len(truth)}
 
 
 def test_multilabel(hf, compute_metrics, tmp_path):

@@ -57,7 +57,7 @@ def interrupted_and_resumed(folder, step, epochs, **options):
     metrics, path = LogMetrics(), folder / f"step={step}.ckpt"
     resumed = trainer(metrics, max_epochs=epochs, **options)
     resumed.fit(second, loader, ckpt_path=path, weights_only=True)
-    return metrics.snapshots["train"], first.trained + second.trained
+    return metrics.last_snapshots["train"], first.trained + second.trained
 
 
 def main():
@@ -71,7 +71,7 @@ def main():
                 loader = DataLoader(data, batch_size=50, sampler=sampler)
                 (logged,) = trainer(metrics, **two).validate(Echo(), loader, verbose=False)
             said = [str(each.message) for each in caught if each.category is ff.FourfoldWarning]
-            report[name] = metrics.snapshots["val"], logged, said
+            report[name] = metrics.last_snapshots["val"], logged, said
         report["resumed"] = interrupted_and_resumed(folder, step=2, epochs=1, **two)
 
 
