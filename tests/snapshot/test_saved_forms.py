@@ -1,0 +1,81 @@
+"""Every form that any release saved still loads, with values that were worked out from its rows."""
+
+import json
+import pickle
+
+import pytest
+from support.saved_forms import FOLDER, KINDS
+
+import fourfold as ff
+from fourfold.snapshot.saved import FORMAT
+
+COUNTERS = {
+    "confusion": ff.ConfusionCounter,
+    "paired": ff.PairedCounter,
+    "multilabel": ff.MultilabelCounter,
+}
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def folder(request):
+    return FOLDER / f"format-{request.param}"
+
+
+@pytest.fixture(params=[".fourfold", ".json", ".pickle", "-snapshot.pickle"])
+def loaded(request, folder):
+    def load(kind):
+        path = folder / (kind + request.param)
+        if path.suffix == ".fourfold":
+            return ff.load(path)
+        if path.suffix == ".json":
+            found = COUNTERS[kind]()
+            found.load_state_dict(json.loads(path.read_text()))
+        else:
+            found = pickle.loads(path.read_bytes())
+        return found if "snapshot" in path.name else found.snapshot()
+
+    return load
+
+
+def test_confusion(loaded):
+    s = loaded("confusion")
+    assert (s.rows, s.skipped, s.labels, s.positive) == (4, {"missing": 1}, ("ham", "spam"), "spam")
+    assert s.matrix.tolist() == [[4, 1], [0.5, 2]]
+    assert s.roc_auc() == pytest.approx((2 * 5 + 0.5 * 4) / (2.5 * 5))
+    assert s.brier() == pytest.approx((0.5**2 + 2 / 16 + 0.5 * 0.625**2 + 4 / 64) / 7.5)
+    assert {key: group.rows for key, group in s.groups.items()} == {"EU": 2, "US": 1, None: 1}
+    assert s.groups["EU"].roc_auc() == 1
+    assert s == KINDS["confusion"]().snapshot()
+
+
+def test_paired(loaded):
+    s = loaded("paired")
+    assert (s.a.matrix.tolist(), s.b.matrix.tolist()) == ([[2, 0], [2, 1]], [[1, 1], [0, 3]])
+    assert {key: (x.fixed, x.broke) for key, x in s.groups.items()} == {"x": (2, 0), "y": (0, 1)}
+    assert s == KINDS["paired"]().snapshot()
+
+
+def test_multilabel(loaded):
+    s = loaded("multilabel")
+    assert (s.rows, s.labels) == (3, ("cat", "dog"))
+    assert s.matrix.tolist() == [[[0, 1], [0, 2]], [[1, 0], [1, 1]]]
+    assert s.roc_auc(average=None).tolist() == [0.5, 1]
+    assert s.f1(average="samples") == pytest.approx((2 / 3 + 1 + 2 / 3) / 3)
+    assert s.groups["x"].accuracy() == 0.5
+    assert s == KINDS["multilabel"]().snapshot()
+
+
+@pytest.mark.parametrize("form", ["fourfold", "json", "pickle"])
+def test_monitor(folder, form):
+    path = folder / f"monitor.{form}"
+    if form == "json":
+        monitor = ff.Monitor(window="2m", step="1m", label_wait="1m", alerts="accuracy < 0.9")
+        monitor.load_state_dict(json.loads(path.read_text()))
+    else:
+        monitor = ff.Monitor.load(path) if form == "fourfold" else pickle.loads(path.read_bytes())
+    assert monitor.snapshot().matrix.tolist() == [[0, 1], [0, 1]]
+    assert monitor.total().matrix.tolist() == [[1, 1], [2, 1]]
+    assert [alert.rule for alert in monitor.status().alerts] == ["accuracy < 0.9"]
+    assert monitor.status().pending == 1
+    monitor.add_labels([9], [0], time="2026-01-05T09:03:40Z")
+    assert monitor.snapshot().matrix.tolist() == [[1, 1], [0, 1]]

@@ -1,0 +1,60 @@
+"""What the files in tests/snapshot/saved hold. Run this file to add those of a new format."""
+
+import json
+import pickle
+from pathlib import Path
+
+import fourfold as ff
+from fourfold.snapshot.saved import FORMAT
+
+FOLDER = Path(__file__).parents[1] / "snapshot" / "saved"
+
+
+def confusion():
+    counter = ff.ConfusionCounter(positive="spam", score_type="probability", missing="skip")
+    counter.update(
+        ["ham", "spam", "spam", None, "ham"],
+        scores=[0.5, 0.75, 0.375, 0.5, 0.125],
+        weights=[1, 2, 0.5, 1, 4],
+        by={"region": ["EU", "EU", None, "US", "US"]},
+    )
+    return counter
+
+
+def paired():
+    counter = ff.PairedCounter()
+    counter.update([1, 1, 1, 0, 0], a=[0, 0, 1, 0, 0], b=[1, 1, 1, 1, 0], by=list("xxyyy"))
+    return counter
+
+
+def multilabel():
+    counter = ff.MultilabelCounter(["cat", "dog"], score_type="probability")
+    scores = [[0.75, 0.25], [0.5, 0.125], [0.625, 0.875]]
+    counter.update([["cat", "dog"], ["cat"], ["dog"]], scores=scores, by=list("xxy"))
+    return counter
+
+
+def monitor():
+    rules = ["accuracy < 0.9"]
+    monitor = ff.Monitor(window="2m", step="1m", label_wait="1m", alerts=rules, min_rows=1)
+    monitor.update([1, 0, 1], [0, 0, 0], time="2026-01-05T09:00:00Z")
+    monitor.add_predictions([7, 8, 9], [1, 1, 0], time="2026-01-05T09:03:00Z")
+    monitor.add_labels([7, 8], [1, 0], time="2026-01-05T09:03:30Z")
+    return monitor
+
+
+KINDS = {make.__name__: make for make in (confusion, paired, multilabel, monitor)}
+
+if __name__ == "__main__":
+    folder = FOLDER / f"format-{FORMAT}"
+    # Files that a release wrote are never written again.
+    folder.mkdir()
+    for kind, make in KINDS.items():
+        live = make()
+        (folder / f"{kind}.json").write_text(json.dumps(live.state_dict()) + "\n")
+        (folder / f"{kind}.pickle").write_bytes(pickle.dumps(live, protocol=4))
+        if kind == "monitor":
+            live.save(folder / "monitor.fourfold")
+            continue
+        live.snapshot().save(folder / f"{kind}.fourfold")
+        (folder / f"{kind}-snapshot.pickle").write_bytes(pickle.dumps(live.snapshot(), protocol=4))
