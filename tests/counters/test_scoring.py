@@ -32,8 +32,12 @@ def pace(request, monkeypatch):
         monkeypatch.setattr(sketching, "_LONG_RUN", 300)
 
 
-@pytest.mark.parametrize(("weighted", "grouped"), [(False, False), (True, False), (False, True), (True, True)])
-@pytest.mark.parametrize(("classes", "score_type"), [(1, "probability"), (1, "logit"), (3, "logit"), (12, "raw")])
+@pytest.mark.parametrize(
+    ("weighted", "grouped"), [(False, False), (True, False), (False, True), (True, True)]
+)
+@pytest.mark.parametrize(
+    ("classes", "score_type"), [(1, "probability"), (1, "logit"), (3, "logit"), (12, "raw")]
+)
 def test_any_chunks_order_and_merges_give_one_answer(pace, classes, score_type, weighted, grouped):
     rng, rows = np.random.default_rng(0), 4000
     truth, scores = class_rows(rows, max(classes, 2), score_type)
@@ -47,7 +51,9 @@ def test_any_chunks_order_and_merges_give_one_answer(pace, classes, score_type, 
     counters[3].update(truth, **columns)
     for chunk in np.split(rng.permutation(rows), [1, 1, 3, 40, 90, 700, 750, 2500, 2600, 2601]):
         counter = counters[rng.integers(3)]
-        counter.update(truth[chunk], **{k: v if v is None else v[chunk] for k, v in columns.items()})
+        counter.update(
+            truth[chunk], **{k: v if v is None else v[chunk] for k, v in columns.items()}
+        )
         if rng.random() < 0.3:
             counter.load_state_dict(json.loads(json.dumps(counter.state_dict())))
     a, b, c, whole = (counter.snapshot() for counter in counters)
@@ -78,7 +84,9 @@ def test_a_group_is_its_own_rows_at_the_smaller_budget_and_the_whole_keeps_the_f
     for key, alone in expected.items():
         for name in names:
             assert s.groups.get(key, s).bounds(name) == pytest.approx(alone.bounds(name), rel=1e-12)
-    assert (s.groups["x"] + expected["y"]).ece() == pytest.approx((expected["x"] + expected["y"]).ece())
+    assert (s.groups["x"] + expected["y"]).ece() == pytest.approx(
+        (expected["x"] + expected["y"]).ece()
+    )
 
 
 def test_precisions_mix():
@@ -86,7 +94,9 @@ def test_precisions_mix():
     counter = ff.ConfusionCounter(score_type="probability")
     for kind in ("f2", "f4", "f8"):
         counter.update(truth, scores=scores.astype(kind))
-    assert counter.snapshot() == counted(np.tile(truth, 3), np.tile(scores.astype("f8"), 3), "probability")
+    assert counter.snapshot() == counted(
+        np.tile(truth, 3), np.tile(scores.astype("f8"), 3), "probability"
+    )
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
@@ -98,7 +108,9 @@ def test_rows_without_weights_weigh_one(pace, order):
         own = slice(1000 * half, 1000 * half + 1000)
         counter.update(truth[own], scores=scores[own], weights=weights[own] if half else None)
         counter.snapshot()
-    assert counter.snapshot() == counted(truth, scores, "probability", weights=weights, limits=SMALL)
+    assert counter.snapshot() == counted(
+        truth, scores, "probability", weights=weights, limits=SMALL
+    )
 
 
 def test_weights_do_not_drift():
@@ -194,7 +206,9 @@ def test_bfloat16():
 
 def test_an_unseen_class_stays_out_of_averages():
     s = counted([0, 1], [[0.8, 0.1, 0.1], [0.1, 0.8, 0.1]], "probability", labels=3)
-    assert s.roc_auc(average="macro") == s.average_precision(average="macro") == s.roc_auc_ovo() == 1
+    assert (
+        s.roc_auc(average="macro") == s.average_precision(average="macro") == s.roc_auc_ovo() == 1
+    )
     assert math.isnan(s.roc_auc(label=2))
 
 

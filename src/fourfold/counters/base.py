@@ -1,20 +1,50 @@
-"""The verbs that ConfusionCounter and PairedCounter share."""
+"""The verbs that the counters share."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import fourfold
 from fourfold.counters.engine import Engine
 from fourfold.errors import FourfoldError, listed
 from fourfold.limits import Limits
-from fourfold.snapshot.saved import from_plain, to_plain
+from fourfold.snapshot.saved import from_plain, refusing_damage, to_plain
 from fourfold.tallies.bundle import Tallies
 from fourfold.tallies.settings import Settings
 from fourfold.tallies.state import from_state, to_state
 
 
-class EngineCounter:
+class BaseCounter:
+    """Checkpoints and pickles, for a counter over any kind of engine and tallies."""
+
     _KIND: ClassVar[str]
     _NAME: ClassVar[str]
+    _to_state: ClassVar[Callable[..., dict[str, Any]]]
+    _from_state: ClassVar[Callable[..., Any]]
+    _engine: Any
+
+    def _freeze(self) -> Any:
+        return self._engine.freeze()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The settings and counts as plain Python values, for a checkpoint."""
+        return to_plain(self._KIND, self._to_state(self._freeze()))
+
+    @classmethod
+    def _read(cls, plain: dict[str, Any]) -> Any:
+        state = from_plain(plain, cls._KIND)
+        with refusing_damage(f"This state of a {cls._NAME}"):
+            return cls._from_state(state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        plain = to_plain(self._KIND, self._to_state(self._freeze()), packed=True)
+        return fourfold._unpickle, (self._NAME, plain | {"threads": self._engine.threads})
+
+
+class EngineCounter(BaseCounter):
+    """ConfusionCounter and PairedCounter."""
+
+    _engine: Engine
+    _to_state, _from_state = staticmethod(to_state), staticmethod(from_state)
 
     def __init__(self, settings: Settings, limits: Limits, threads: int | None) -> None:
         self._engine = Engine(settings, limits, threads)
@@ -33,6 +63,11 @@ class EngineCounter:
             return self._engine.freeze()
 
     def _absorb(self, other: Tallies) -> None:
+        if other.doubt:
+            raise FourfoldError(
+                "This snapshot's counts are estimates, since at_threshold cut through a bin of the "
+                "score sketch, and a counter's are exact. Merge first, and then use at_threshold."
+            )
         with self._lock:
             self._settle()
             self._engine.absorb(other)
@@ -43,28 +78,12 @@ class EngineCounter:
             self._engine.reset()
             self._start_afresh()
 
-    def state_dict(self) -> dict[str, Any]:
-        """The settings and counts as plain Python values, for a checkpoint."""
-        return to_plain(self._KIND, to_state(self._freeze()))
-
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Replace the counts with a state's. A counter with no settings takes the state's too."""
         tallies = self._read(state)
         with self._lock:
             self._engine.restore(tallies, adopt=self._engine.settings == Settings())
             self._start_afresh()
-
-    @classmethod
-    def _read(cls, plain: dict[str, Any]) -> Tallies:
-        state = from_plain(plain, cls._KIND)
-        try:
-            return from_state(state)
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise FourfoldError(f"This state of a {cls._NAME} is damaged: {error!r}.") from error
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        plain = self.state_dict() | {"threads": self._engine.threads}
-        return fourfold._unpickle, (self._NAME, plain)
 
     @classmethod
     def _from_plain(cls, plain: dict[str, Any]) -> Self:

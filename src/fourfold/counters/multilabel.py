@@ -4,19 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, Self
 
-import fourfold
+from fourfold.counters.base import BaseCounter
 from fourfold.counters.multilabel_engine import MultilabelEngine
 from fourfold.errors import FourfoldError, RowError, listed
 from fourfold.inputs.labels import Label
 from fourfold.limits import Limits
 from fourfold.snapshot.multilabel import MultilabelSnapshot, multilabel_tallies_of
-from fourfold.snapshot.saved import from_plain, refusing_damage, to_plain
-from fourfold.tallies.multilabel import MultilabelTallies
 from fourfold.tallies.multilabel_settings import MultilabelSettings, checked_multilabel_settings
 from fourfold.tallies.multilabel_state import KIND, from_state, to_state
 
 
-class MultilabelCounter:
+class MultilabelCounter(BaseCounter):
     """Counts rows that have any number of labels. Any number of threads may use one at once.
 
     >>> counter = MultilabelCounter()
@@ -37,6 +35,10 @@ class MultilabelCounter:
         threads: The most threads for a large batch. Left out, all cores.
         limits: Bounds on memory.
     """
+
+    _KIND, _NAME = KIND, "MultilabelCounter"
+    _engine: MultilabelEngine
+    _to_state, _from_state = staticmethod(to_state), staticmethod(from_state)
 
     def __init__(
         self,
@@ -122,13 +124,9 @@ class MultilabelCounter:
         """Forget every row, and every label that was not declared."""
         self._engine.reset()
 
-    def state_dict(self) -> dict[str, Any]:
-        """The settings and counts as plain Python values, for a checkpoint."""
-        return to_plain(KIND, to_state(self._engine.freeze()))
-
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Replace the counts with a state's. A counter with no settings takes the state's too."""
-        tallies, ours = _read(state), self._engine.settings
+        tallies, ours = self._read(state), self._engine.settings
         settings = replace(
             tallies.settings,
             lists=ours.lists or tallies.settings.lists,
@@ -137,13 +135,9 @@ class MultilabelCounter:
         unset = replace(ours, lists=None, separator=None) == MultilabelSettings()
         self._engine.restore(replace(tallies, settings=settings), adopt=unset)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        plain = to_plain(KIND, to_state(self._engine.freeze()), packed=True)
-        return fourfold._unpickle, ("MultilabelCounter", plain | {"threads": self._engine.threads})
-
     @classmethod
     def _from_plain(cls, plain: dict[str, Any]) -> Self:
-        tallies = _read(plain)
+        tallies = cls._read(plain)
         counter = cls(threads=plain.get("threads"), limits=tallies.limits)
         counter._engine.restore(tallies, adopt=True)
         return counter
@@ -152,9 +146,3 @@ class MultilabelCounter:
         tallies = self._engine.freeze()
         among = f", labels {listed(tallies.labels, 6)}" if tallies.labels else ""
         return f"<MultilabelCounter: {tallies.rows:,} rows{among}>"
-
-
-def _read(plain: dict[str, Any]) -> MultilabelTallies:
-    state = from_plain(plain, KIND)
-    with refusing_damage("The state"):
-        return from_state(state)

@@ -13,6 +13,7 @@ from fourfold.metrics.evaluate import evaluate
 from fourfold.metrics.names import MetricName
 from fourfold.metrics.requirement import Requirement
 from fourfold.metrics.score_ranking import Ranking, against_the_rest
+from fourfold.tallies.bundle import Doubt
 from fourfold.tallies.cells import Cells, pack
 from fourfold.tallies.scores import ScoreTally
 from fourfold.tallies.sketch import GREATEST, LEAST, Sketches
@@ -103,8 +104,8 @@ class _Cut:
 
 def cells_at(
     scores: ScoreTally, column: int, side: int, threshold: float, places: tuple[int, int]
-) -> tuple[Cells, str]:
-    """The cells at a threshold, and a warning if they are estimates.
+) -> tuple[Cells, Doubt | None, str]:
+    """The cells at a threshold, and if they are estimates, how far that goes and a warning.
 
     `places` are those of the negative and the positive class among the labels.
     """
@@ -123,7 +124,13 @@ def cells_at(
     group, truth, pred = np.nonzero(rows)
     weights = as_pairs(by_pred[:, 1][rows > 0]) if scores.whole.sketches.weighted else None
     keys = pack(group, np.take(places, truth), np.take(places, pred))
-    return Cells.collect(keys, rows[rows > 0], weights), _doubts(whole, cut, threshold)
+    doubt = None
+    if whole.inside.any():
+        doubt = Doubt(exact_threshold=whole.edges[0])
+    elif cut.inside.any():
+        # The groups' rows add up to the whole's, but their weights were shared out evenly.
+        doubt = Doubt(whole=weights is not None)
+    return Cells.collect(keys, rows[rows > 0], weights), doubt, _warning(whole, cut, threshold)
 
 
 def _shared_out(cut: _Cut, truth: int, wanted: float) -> Array:
@@ -138,7 +145,7 @@ def _shared_out(cut: _Cut, truth: int, wanted: float) -> Array:
     return np.clip(shared, 0, rows)
 
 
-def _doubts(whole: _Cut, groups: _Cut, threshold: float) -> str:
+def _warning(whole: _Cut, groups: _Cut, threshold: float) -> str:
     doubts = []
     if whole.inside.any():
         negatives, positives = whole.inside[0, 0]

@@ -15,6 +15,7 @@ from fourfold.snapshot.paired_report import signed
 from fourfold.snapshot.paired_summary import group_names, ranked_groups, usual_level
 from fourfold.snapshot.report import headline
 from fourfold.tallies.settings import whole_number
+from fourfold.uncertainty.intervals import checked_level
 
 if TYPE_CHECKING:
     from fourfold.snapshot.paired import Difference, PairedSnapshot
@@ -36,12 +37,12 @@ class PairedPlots:
         self,
         metrics: Name | Iterable[Name] | None = None,
         *,
-        level: float | None = None,
+        level: float | None = 0.95,
         ax: Any = None,
     ) -> Any:
-        """B minus A in each metric, with intervals as in `report`."""
+        """B minus A in each metric, with its interval unless rows have weights."""
         snapshot = self._snapshot
-        names, level = parse_names(metrics) or headline(snapshot.a), usual_level(snapshot, level)
+        names, level = parse_names(metrics) or headline(snapshot.a), self._level(level)
         found = snapshot._differences(names, level)
         return draw_ranges(_metric_chart(found, level), ax)
 
@@ -50,14 +51,18 @@ class PairedPlots:
         metric: Name = "accuracy",
         *,
         top: int = 20,
-        level: float | None = None,
+        level: float | None = 0.95,
         ax: Any = None,
     ) -> Any:
         """B minus A in the groups where B loses most rows for their size."""
         if not self._snapshot.groups:
             raise FourfoldError("A plot of slices needs groups. Count with by=.")
-        top, level = whole_number("top", top, least=1), usual_level(self._snapshot, level)
+        top, level = whole_number("top", top, least=1), self._level(level)
         return draw_ranges(_group_chart(self._snapshot, parse_name(metric), top, level), ax)
+
+    def _level(self, level: float | None) -> float | None:
+        level = level if level is None else checked_level(level)
+        return None if self._snapshot._weighted else level
 
 
 def _chart(

@@ -137,7 +137,8 @@ class ScoreMethods:
         """The snapshot of these rows, had scores at or above `threshold` been called positive.
 
         With one score a class, it is that of `label` against the rest. It warns where the
-        threshold falls inside a bin of the sketch, so that the counts are estimates.
+        threshold falls inside a bin of the sketch, so that the counts are estimates, which
+        have no `bounds` and meet no requirement.
         """
         tallies = typed(self._tallies) if self._tallies.spelled else self._tallies
         position = self._thresholded_class("at_threshold", label)
@@ -159,12 +160,12 @@ class ScoreMethods:
             pair, settings = list(names), Settings(labels=names, positive=names[1])
             tallies = replace(tallies, settings=settings, layout=None, scores=None)
         column, places = 0 if source.single else position, [labels.index(x) for x in pair]
-        cells, doubts = score_thresholds.cells_at(
+        cells, doubt, warning = score_thresholds.cells_at(
             scores, column, source.side(position), threshold, (places[0], places[1])
         )
-        if doubts:
-            warn(doubts)
-        return type(self)(replace(tallies, labels=labels, cells=cells, predicted=True))
+        if doubt:
+            warn(warning)
+        return type(self)(replace(tallies, labels=labels, cells=cells, predicted=True, doubt=doubt))
 
     def best_threshold(
         self, metric: Name = "f1", *, require: str | Iterable[str] = (), label: Any = None
@@ -193,6 +194,19 @@ class ScoreMethods:
     @cached_property
     def _score_reader(self) -> ScoreReader:
         return ScoreReader(self._resolved, self._classes)
+
+    def _refuse_estimates(self, name: Name, *, each_group: bool = False) -> None:
+        """Counts that were shared out at a threshold must not pass for certain."""
+        doubt = self._resolved.doubt
+        if doubt is None or not (doubt.whole or each_group):
+            return
+        advice = "Count with threshold= to have them exactly"
+        if doubt.exact_threshold is not None and not each_group:
+            advice += f", or use at_threshold({doubt.exact_threshold!r}), which is inside no bin"
+        raise FourfoldError(
+            f"{name} has no certain bounds, since at_threshold cut through a bin of the score "
+            f"sketch and had to estimate these counts. {advice}."
+        )
 
     def _score_metric(self, metric: str, **arguments: Any) -> float:
         return self._score_reader.estimate(named(metric, **arguments)).value

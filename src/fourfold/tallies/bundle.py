@@ -18,6 +18,16 @@ RIVAL = "\0rival"
 """The last name in `by` of a paired count, whose part of each key is model B's label."""
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """Cells are estimates where they were cut from the sketch at a threshold inside a bin."""
+
+    whole: bool = True
+    """False where only the groups' cells are, and they add up to the exact ones."""
+    exact_threshold: float | None = None
+    """One nearby that is inside no bin, if it is known."""
+
+
 @dataclass(frozen=True, eq=False)
 class Tallies:
     """As counted, tallies merge and save. To read them, pass them through `resolve` first."""
@@ -38,12 +48,14 @@ class Tallies:
     spelled: bool = False
     """True where labels and keys are still the untyped text of a file."""
     limits: Limits = field(default_factory=Limits)
+    doubt: Doubt | None = None
 
     def of_group(self, code: int) -> "Tallies":
         """One group of resolved tallies, with the labels of the whole."""
         scores = None if self.scores is None else self.scores.of_group(code)
         cells = self.cells.of_group(code)
-        return replace(self, cells=cells, scores=scores, skipped={}, by=(), groups=())
+        doubt = self.doubt and Doubt()
+        return replace(self, cells=cells, scores=scores, skipped={}, by=(), groups=(), doubt=doubt)
 
     @property
     def positive(self) -> Label | None:

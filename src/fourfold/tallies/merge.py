@@ -7,7 +7,7 @@ from itertools import chain
 
 from fourfold.errors import FourfoldError, listed
 from fourfold.limits import Limits
-from fourfold.tallies.bundle import RIVAL, UNNAMED, Tallies
+from fourfold.tallies.bundle import RIVAL, UNNAMED, Doubt, Tallies
 from fourfold.tallies.cells import Cells
 from fourfold.tallies.resolve import typed
 from fourfold.tallies.settings import ScoreLayout
@@ -62,7 +62,13 @@ def merge(parts: Sequence[Tallies]) -> Tallies:
         layout=layout,
         scores=scored[0][0].merged(scored, len(groups), limits) if scored else None,
         limits=limits,
+        doubt=common_doubt(parts),
     )
+
+
+def common_doubt(parts: Sequence[Tallies]) -> Doubt | None:
+    doubts = [part.doubt for part in parts if part.doubt]
+    return Doubt(any(doubt.whole for doubt in doubts)) if doubts else None
 
 
 def widest(limits: Sequence[Limits]) -> Limits:

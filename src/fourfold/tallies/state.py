@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fourfold.limits import Limits
-from fourfold.tallies.bundle import Tallies
+from fourfold.tallies.bundle import Doubt, Tallies
 from fourfold.tallies.cells import Cells, check_total, pack
 from fourfold.tallies.settings import ScoreLayout, Settings, checked_settings
 
@@ -25,6 +25,7 @@ def to_state(tallies: Tallies) -> dict[str, Any]:
         "layout": layout and {"classes": list(layout.classes), "single": layout.single},
         "predicted": tallies.predicted,
         "spelled": tallies.spelled,
+        "doubt": tallies.doubt and asdict(tallies.doubt),
         "cells": {
             "group": cells.group,
             "truth": cells.truth,
@@ -69,6 +70,7 @@ def from_state(state: dict[str, Any]) -> Tallies:
         predicted=bool(state["predicted"]),
         spelled=bool(state["spelled"]),
         limits=limits,
+        doubt=Doubt(**state["doubt"]) if state.get("doubt") else None,
     )
 
 
