@@ -92,6 +92,7 @@ def test_requirements_set_the_exit_status(table, flags, status):
         (["--encoding", "klingon"], "not known"),
         (["--delimiter", "::"], "one ASCII character"),
         (["--unmatched", "skip"], "--unmatched is for a join. Name the column of ids with --on."),
+        (["--pred", "y_pred", "--pred", "id"], "use fourfold compare"),
         (["missing.csv"], "missing.csv cannot be opened: No such file or directory."),
     ],
 )

@@ -209,6 +209,24 @@ def test_groups_keep_the_name_that_was_asked_for(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("y,p\n1,1\n0,#N/A\n1,1.0\n", {}, "'1' and '1.0' are counted apart, since '#N/A'"),
+        ("y,p\n1,1\n", {"pred": 1}, "'y' is both the truth and the predictions"),
+        ("y,p\nspam,spam\n", {"positive": "Spam"}, "'Spam' never occurs"),
+    ],
+)
+def test_likely_slips_are_warned_of(tmp_path, text, options, message):
+    with pytest.warns(ff.FourfoldWarning, match=message):
+        ff.evaluate(written(tmp_path, "a.csv", text), **{"truth": "y", "pred": "p"} | options)
+
+
+def test_a_file_that_ends_in_nul_bytes_is_damaged(tmp_path):
+    with pytest.raises(ff.FourfoldError, match="line 3: the file ends in NUL bytes"):
+        ff.evaluate(written(tmp_path, "a.csv", "y,p\n1,1\n1,\0\0\0"), "y", "p")
+
+
 def test_no_shared_label_is_warned_of(tmp_path):
     with pytest.warns(ff.FourfoldWarning, match="share no label"):
         ff.evaluate(written(tmp_path, "a.csv", "y,p\ncat,0\ndog,1\n"), "y", "p")
@@ -250,6 +268,11 @@ def test_a_file_cut_in_its_last_cell(tmp_path):
 def test_a_truncated_archive_is_refused(tmp_path, form):
     with pytest.raises(ff.FourfoldError, match=r"a\.csv.* cut short"):
         ff.evaluate(written(tmp_path, "a.csv", FORMS[form][:-5]))
+
+
+def test_row_names_with_commas_and_no_quotes(tmp_path):
+    path = written(tmp_path, "a.csv", "y,p\n1,1,0\n2,0,0\n3,0,0\n")
+    assert cells(ff.evaluate(path, "y", "p")) == {(1, 0): 1, (0, 0): 2}
 
 
 def test_unquoted_decimal_commas_are_not_taken_for_row_names(tmp_path):

@@ -1,7 +1,10 @@
 """`fourfold eval`."""
 
+from dataclasses import dataclass
+from typing import Annotated
+
 from fourfold.cli.flags import (
-    ColumnFlags,
+    By,
     Files,
     JoinFlags,
     LabelFlags,
@@ -9,16 +12,33 @@ from fourfold.cli.flags import (
     OutputFlags,
     ReadingFlags,
     ScoreFlags,
+    Scores,
     ShapeFlags,
+    Truth,
+    Weights,
+    flag,
     request_from,
 )
 from fourfold.cli.output import check_output, show
 from fourfold.cli.progress import progress_bar
+from fourfold.errors import FourfoldError
+
+
+@dataclass(frozen=True)
+class OneModelFlags:
+    truth: Truth = None
+    # A list, since of a flag that comes twice Typer would keep the last without a word.
+    pred: Annotated[list[str] | None, flag("Columns", "--pred", "COL", "The predicted labels.")] = (
+        None
+    )
+    scores: Scores = None
+    weights: Weights = None
+    by: By = None
 
 
 def evaluate(
     files: Files,
-    columns: ColumnFlags,
+    columns: OneModelFlags,
     labels: LabelFlags,
     scores: ScoreFlags,
     shapes: ShapeFlags,
@@ -34,7 +54,10 @@ def evaluate(
     """
     from fourfold.files.evaluate import evaluate_request
 
-    request = request_from(columns, labels, scores, shapes, several, join, reading)
+    if len(columns.pred or ()) > 1:
+        raise FourfoldError("--pred is given twice. To compare two models, use fourfold compare.")
+    pred = columns.pred[0] if columns.pred else None
+    request = request_from(columns, labels, scores, shapes, several, join, reading, pred=pred)
     check_output(output, [*files, *(join.truth_file or ())])
     with progress_bar() as progress:
         snapshot = evaluate_request(files, request, progress)

@@ -12,6 +12,9 @@ CONVENTIONAL = {
     "truth": ("y_true", "label", "truth", "true_label", "ground_truth", "target", "actual"),
     "pred": ("y_pred", "prediction", "pred", "predicted", "predicted_label", "pred_label"),
 }
+_ID_NAME = re.compile(
+    r"[a-z](Id|ID)$|(?i:(^|[_ .-])(u?u?id|guid|key|idx|index|file|filename|path|image)$)"
+)
 
 
 def loose(name: str) -> str:
@@ -21,6 +24,10 @@ def loose(name: str) -> str:
 
 def is_position(name: str) -> bool:
     return name.isascii() and name.isdigit() and len(name) < 10
+
+
+def looks_like_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
 
 
 def positions_named(columns: Sequence[str], name: str) -> list[int]:

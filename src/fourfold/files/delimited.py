@@ -116,7 +116,7 @@ class BlockParser:
 
     def _ragged(self, block: Block, offset: int, cells: list[bytes]) -> str:
         line = re.split(rb"[\r\n]", block.data[offset : min(offset + 200, block.stop)])[0]
-        cause = "A cell may hold the delimiter without quotes."
+        cause = "A cell may hold the delimiter without quotes, or the header may lack a name."
         if len(cells) < self._width:
             cause = "The file may be cut short or damaged, or the line is no row of the table."
         return (
@@ -222,6 +222,13 @@ class DelimitedTable(Table):
         block = read()
         if block.start == block.stop:
             return
+        if block.is_last and block.data[max(block.stop - 3, 0) : block.stop].rstrip().endswith(
+            b"\0"
+        ):
+            place = block.line(block.data.rfind(b"\0", 0, block.stop))
+            raise FourfoldError(
+                f"{self.name}, {place}: the file ends in NUL bytes, so it is damaged."
+            )
         arrays = parser.parse(block)
         if block.is_last and len(self.columns) > 1:
             self._check_totals(block, picks)

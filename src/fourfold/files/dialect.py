@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from fourfold.errors import FourfoldError, shown
+from fourfold.files.columns import looks_like_id
 from fourfold.files.header import Row, find_header, is_number, row_with_names, usual_width
 from fourfold.files.numbers import decimal_mark
 from fourfold.files.records import NO_DELIMITER, SPACES, Grammar, QuoteFault, count_lines
@@ -58,7 +59,8 @@ def sniff(head: bytes, options: ReadOptions, suffix: str = "") -> Dialect:
     if header.is_present:
         start = grammar.record(head, offsets[at], len(head))[1]
         quoted = head.startswith(b'"', offsets[at])
-        names = _fitted(names, body, may_name_rows=quoted or delimiter != b",")
+        may_name_rows = quoted or delimiter != b"," or _labels_would_count_up(names, body, options)
+        names = _fitted(names, body, may_name_rows)
         if not header.is_certain:
             notes.append("its first row is taken as a header. If it is data, use header=False.")
     elif not header.is_certain:
@@ -117,6 +119,12 @@ def _merit(rows: Sequence[Row], delimiter: bytes, options: ReadOptions) -> tuple
         return matches, evenness * 0.9
     numeric = all(is_number(cell) for row in rows[1:] for cell in row)
     return 0, evenness * (0.9 if numeric or len(options.named) > 1 else 0)
+
+
+def _labels_would_count_up(names: Row, body: Sequence[Row], options: ReadOptions) -> bool:
+    """Whether the first name is a wanted column of labels, over cells that read 1, 2, 3."""
+    is_wanted = row_with_names([names[:1]], options)[1] > 0 and not looks_like_id(names[0])
+    return is_wanted and all(row[0] == str(number) for number, row in enumerate(body, 1))
 
 
 def _fitted(names: tuple[str, ...], body: Sequence[Row], may_name_rows: bool) -> tuple[str, ...]:

@@ -15,6 +15,8 @@ from fourfold.files.request import Name, Names, Request
 from fourfold.files.rows import Batch, Progress
 from fourfold.files.sequences import one_row_an_item
 from fourfold.files.types import as_grid
+from fourfold.inputs.labels import Label
+from fourfold.inputs.spelling import parse_label
 from fourfold.limits import Limits
 from fourfold.snapshot.snapshot import Snapshot, resolved_of
 from fourfold.tallies.bundle import Tallies
@@ -121,6 +123,8 @@ def count(source: Any, request: Request, progress: Progress | None = None) -> Ta
         for role in ("truth", "pred", "weights"):
             if len(names := plan.names(role)) > 1:
                 raise FourfoldError(f"{role}= takes one column, and was given {listed(names)}.")
+        if request.truth_file is None and (both := {*plan.names("truth")} & {*plan.names("pred")}):
+            warn(f"The column {shown(both.pop())} is both the truth and the predictions.")
         settings = request.settings(plan.spelling, plan.has_numeric_labels)
         engine = Engine(settings, request.limits, threads=1, spelling=plan.spelling)
 
@@ -161,21 +165,37 @@ def checked_snapshot(tallies: Tallies) -> Snapshot:
             f"({listed([labels[at] for at in predictions], 5)}) share no label, so every row is "
             "a miss. Check that both columns name the classes in the same way."
         )
+    positive = resolved.settings.positive
+    occurring = (
+        [labels[at] for at in np.union1d(truths, predictions)] if positive is not None else []
+    )
+    if occurring and positive not in occurring:
+        warn(
+            f"The positive class {shown(positive)} never occurs. The labels are "
+            f"{listed(occurring, 5)}. Check positive=."
+        )
     if tallies.spelled and resolved.settings.labels is None:
         _warn_of_lookalikes([label for label in labels if isinstance(label, str)])
     return snapshot
 
 
 def _warn_of_lookalikes(labels: Sequence[str]) -> None:
-    first_seen: dict[str, str] = {}
+    first_seen: dict[Label, str] = {}
     for label in labels:
-        gist = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        gist = parse_label(unicodedata.normalize("NFKC", label).casefold().removesuffix("."))
         if (other := first_seen.setdefault(gist, label)) != label:
             pair = f"The labels {shown(other)} and {shown(label)}"
             if other.casefold() == label.casefold():
                 warn(
                     f"{pair} differ only in case, and are counted apart. "
                     "To join them, set fold_case=True."
+                )
+            elif not isinstance(gist, str) and (
+                words := [x for x in labels if parse_label(x) == x]
+            ):
+                warn(
+                    f"{pair} are counted apart, since {listed(words, 3)} among the labels makes "
+                    "them all text. Correct such cells, or empty them if they are missing."
                 )
             else:
                 warn(

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from fourfold.errors import FourfoldError, RowError, listed, shown
-from fourfold.files.columns import conventional_names, expand_patterns, is_position
+from fourfold.files.columns import conventional_names, expand_patterns, is_position, looks_like_id
 from fourfold.files.pairing import paired
 from fourfold.files.request import Names, Request, names_in
 from fourfold.files.rows import Batch, Progress, Rows
@@ -77,7 +77,7 @@ class Plan:
         expanded: Sequence[str | None] = expand_patterns(source.columns, names_in(names))
         for name in expanded or [None]:
             column = Column(name, kind, role)
-            found = str(name) if source.is_empty else source.name_of(column)
+            found = name or role if source.is_empty else source.name_of(column)
             if role == "by" and name is not None and not is_position(name):
                 # Groups keep the user's own name, so that they merge however a file spells it.
                 found = name
@@ -155,11 +155,23 @@ class Plan:
         if len(sides) == 1:
             return sides[0]
         if not self.request.on:
+            self._note_shared_id()
             return paired(sides)
         from fourfold.files.join import Join
 
         join = self._opened.enter_context(Join(self.request, list(self._sides.values())))
         return join.rows(sides, progress)
+
+    def _note_shared_id(self) -> None:
+        first, *others = self._wanted
+        used = {name for keys in self._roles.values() for name in keys}
+        for name in filter(looks_like_id, first.columns):
+            if name not in used and all(other.has_column(name) for other in others):
+                note(
+                    f"Rows are paired by their order, though each file has a column {shown(name)}. "
+                    f"To join by it, set on={shown(name)}."
+                )
+                return
 
     def scan(self, consume: Callable[[Batch], None], progress: Progress | None = None) -> Rows:
         """Hand every batch to `consume` in parallel. The result knows what was skipped."""
