@@ -1,6 +1,7 @@
 """Thresholds chosen after counting give what counting with them would have."""
 
 import math
+import re
 import warnings
 
 import numpy as np
@@ -132,6 +133,37 @@ def test_the_best_threshold_of_a_coarse_sketch_straddles_no_bin():
         assert (
             s.at_threshold(threshold).matrix == sk.confusion_matrix(truth, scores >= threshold)
         ).all()
+
+
+def test_estimated_counts_never_pass_for_certain(tmp_path):
+    _, truth, scores = scored_rows("logits", 5000)
+    s = counted(truth, scores, "raw", limits=ff.Limits(sketch_bins=64))
+    with pytest.warns(ff.FourfoldWarning, match="inside a bin"):
+        rough = s.at_threshold(0.7)
+    with pytest.raises(ff.FourfoldError, match="no certain bounds") as refusal:
+        rough.bounds("tp")
+    nearby = float(re.search(r"at_threshold\((.+?)\)", str(refusal.value))[1])
+    assert rough.at_threshold(nearby).bounds("tp") == (truth[scores >= nearby].sum(),) * 2
+    assert rough.bounds("roc_auc") == s.bounds("roc_auc")
+    rough.save(tmp_path / "rough")
+    for kept in (ff.load(tmp_path / "rough"), rough + rough, rough.at_threshold(0.7)):
+        with pytest.raises(ff.FourfoldError, match="no certain bounds"):
+            kept.require("recall > 0")
+    with pytest.raises(ff.FourfoldError, match="counts are estimates"):
+        ff.ConfusionCounter(score_type="raw", threshold=0.7).merge(rough)
+
+
+def test_the_whole_has_bounds_where_only_groups_are_estimates():
+    _, truth, scores = scored_rows("logits", 5000)
+    limits = ff.Limits(group_sketch_bins=64)
+    s = counted(truth, scores, "raw", by=np.arange(5000) % 3, limits=limits)
+    with pytest.warns(ff.FourfoldWarning, match="of the groups"):
+        rough = s.at_threshold(0.7)
+    assert rough.bounds("tp") == (truth[scores >= 0.7].sum(),) * 2
+    with pytest.raises(ff.FourfoldError, match="no certain bounds"):
+        rough.groups[0].bounds("tp")
+    with pytest.raises(ff.FourfoldError, match="no certain bounds"):
+        rough.check("recall > 0 for each group")
 
 
 def test_of_equally_good_thresholds_the_one_with_fewest_errors_wins():

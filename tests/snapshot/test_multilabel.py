@@ -187,10 +187,11 @@ def test_intervals_cover_even_where_labels_move_together():
         return counted(np.tile(data.truth[2:], 4), np.tile(data.pred[2:], 4))
 
     population, covered = draw(300_000, 0), np.zeros(len(names))
+    true = [population.metric(name) for name in names]
     for seed in range(1, 201):
         snapshot = draw(150, seed)
         ends = [snapshot.interval(name, 0.9) for name in names]
-        covered += [a <= population.metric(x) <= b for x, (a, b) in zip(names, ends, strict=True)]
+        covered += [a <= x <= b for x, (a, b) in zip(true, ends, strict=True)]
     assert (covered >= 168).all() and (covered[:4] <= 192).all()
 
 

@@ -27,8 +27,7 @@ def row(metric):
     meaning = [metric.sentence, f"`{metric.formula}`"]
     meaning += [f"`{each.name}` is {each.expects}." for each in metric.parameters]
     scale = f"{least} to {most}" + (f"; {metric.better} is better" if metric.better else "")
-    cells = ["<br>".join(names), "<br>".join(meaning), scale, metric.undefined]
-    cells += [metric.source] * (metric.needs == "counts")
+    cells = ["<br>".join(names), "<br>".join(meaning), scale, metric.undefined, metric.source]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
@@ -36,8 +35,7 @@ def page():
     lines = [Path(__file__).with_suffix(".md").read_text(encoding="utf-8")]
     for title, belongs in SECTIONS.items():
         metrics = [metric for metric in CATALOGUE.values() if belongs(metric)]
-        header = ["Name", "Meaning", "Range", "Undefined when"]
-        header += ["Follows"] * (metrics[0].needs == "counts")
+        header = ["Name", "Meaning", "Range", "Undefined when", "Follows"]
         lines += [f"## {title}\n", *([NOTES[title] + "\n"] if title in NOTES else [])]
         lines += [f"| {' | '.join(header)} |", "|---" * len(header) + "|", *map(row, metrics), ""]
     return "\n".join(lines)

@@ -19,13 +19,6 @@ def evaluate(name: MetricName, table: Table) -> Array:
     return apply(name, table.counts_of(chosen_class(name, table.classes)))[..., 0]
 
 
-def evaluate_classes(name: MetricName, counts: ClassCounts, classes: Classes) -> Array:
-    """As `evaluate`, for a per-class metric, from the counts of every label in order."""
-    if name.average is not None:
-        return averaged(name, counts)
-    return apply(name, counts.counts_of(chosen_class(name, classes)))[..., 0]
-
-
 def apply(name: MetricName, counts: ClassCounts | Table) -> Array:
     """The metric's formula alone. On ClassCounts it gives a value for each class."""
     if name.metric.compute is None or name.metric.needs != "counts":

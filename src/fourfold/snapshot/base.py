@@ -1,21 +1,22 @@
 """What every kind of snapshot does alike: it is frozen, adds up, reports, is judged and saves."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self, overload
 
 import fourfold
 from fourfold.errors import FourfoldError
 from fourfold.metrics.names import MetricName, Name, parse_names
 from fourfold.present.blocks import Block
 from fourfold.present.text import as_notebook_html, as_text
-from fourfold.snapshot import gates, saved
-from fourfold.snapshot.plotting import PageMethods
+from fourfold.snapshot import page, saved
+from fourfold.snapshot.gates import Gates
+from fourfold.snapshot.plotting import html_page
 from fourfold.tallies.settings import whole_number
 
 Names = Name | Iterable[Name] | None
 
 
-class BaseSnapshot(PageMethods):
+class BaseSnapshot:
     _KIND: ClassVar[str]
     _NAME: ClassVar[str]
     _resolved: Any
@@ -35,7 +36,7 @@ class BaseSnapshot(PageMethods):
         """The labels, in the order of every matrix and array."""
         return tuple(self._resolved.labels)
 
-    def check(self, *requirements: str, level: float | None = None) -> gates.Gates:
+    def check(self, *requirements: str, level: float | None = None) -> Gates:
         raise NotImplementedError
 
     def require(self, *requirements: str, level: float | None = None) -> None:
@@ -56,6 +57,48 @@ class BaseSnapshot(PageMethods):
     def explain(self, metrics: Names = None) -> str:
         """Each metric in a plain sentence, with these rows' numbers."""
         return as_text(self._explanation(metrics))
+
+    def to_dict(self, metrics: Names = None, *, level: float | None = None) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @overload
+    def to_html(
+        self,
+        path: None = None,
+        *,
+        metrics: Names = ...,
+        level: float | None = ...,
+        gates: Gates | None = ...,
+        title: str | None = ...,
+    ) -> str: ...
+    @overload
+    def to_html(
+        self,
+        path: saved.FilePath,
+        *,
+        metrics: Names = ...,
+        level: float | None = ...,
+        gates: Gates | None = ...,
+        title: str | None = ...,
+    ) -> None: ...
+    def to_html(
+        self,
+        path: saved.FilePath | None = None,
+        *,
+        metrics: Names = None,
+        level: float | None = None,
+        gates: Gates | None = None,
+        title: str | None = None,
+    ) -> str | None:
+        """One self-contained page, written to `path` or else returned.
+
+        Intervals are at 95% unless `level` says otherwise. `gates` is a result of `check`.
+        """
+        text = html_page(self, metrics, level, gates=gates, title=title)
+        if path is None:
+            return text
+        saved.write_atomically(path, text.encode())
+        return None
 
     def save(self, path: saved.FilePath) -> None:
         """Write a file that `fourfold.load` and `fourfold report` read."""
@@ -126,4 +169,7 @@ class BaseSnapshot(PageMethods):
         raise NotImplementedError
 
     def _explanation(self, metrics: Names) -> list[str]:
+        raise NotImplementedError
+
+    def _page(self, metrics: Names, level: float | None) -> page.Contents:
         raise NotImplementedError

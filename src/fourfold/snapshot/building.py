@@ -1,4 +1,4 @@
-"""Tallies that no counter made: from a matrix, and as the difference of two others."""
+"""Tallies that no counter made: from a matrix, as one group of others, and as a difference."""
 
 from collections import Counter
 from dataclasses import replace
@@ -12,7 +12,7 @@ from fourfold.metrics.counts import Array
 from fourfold.metrics.record import is_number
 from fourfold.tallies.bundle import Tallies
 from fourfold.tallies.cells import Cells, check_total, pack
-from fourfold.tallies.merge import require_same_shape
+from fourfold.tallies.merge import common_doubt, require_same_shape
 from fourfold.tallies.resolve import resolve
 from fourfold.tallies.settings import checked_settings
 from fourfold.tallies.sums import as_pairs
@@ -76,6 +76,17 @@ def _checked_matrix(matrix: Any) -> Array:
     return values
 
 
+def of_group(counted: Tallies, resolved: Tallies, code: int) -> Tallies:
+    part, layout = resolved.of_group(code), counted.layout
+    if layout is None or part.layout is None or layout.classes[0] is not None:
+        return part
+    # The negative class goes back to having no name, so that a merge can still give one.
+    negative, positive = part.layout.classes
+    unnamed = negative == f"not {positive}" and negative not in counted.labels
+    labels = tuple(None if unnamed and x == negative else x for x in part.labels)
+    return replace(part, labels=labels, layout=replace(layout, classes=(None, positive)))
+
+
 def difference(later: Tallies, earlier: Tallies) -> Tallies:
     """The rows of `later` that `earlier` lacks, as a new counter would have counted them."""
     if later.spelled != earlier.spelled:
@@ -101,7 +112,8 @@ def difference(later: Tallies, earlier: Tallies) -> Tallies:
     if (rows < 0).any() or -skipped:
         raise _not_earlier()
     cells = Cells(later.cells.keys[rows > 0], rows[rows > 0])
-    return _without_unused(replace(later, cells=cells, skipped=dict(+skipped)))
+    doubt = common_doubt([later, earlier])
+    return _without_unused(replace(later, cells=cells, skipped=dict(+skipped), doubt=doubt))
 
 
 def _keys_among(part: Tallies, whole: Tallies) -> Array:

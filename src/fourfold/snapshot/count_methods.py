@@ -310,14 +310,15 @@ class CountMethods(ClassMethods):
             return matrix
         return ratio(matrix, matrix.sum(axis=_AXES[normalize], keepdims=True))
 
-    def most_confused(self, top: int = 10) -> list[tuple[Any, Any, float]]:
+    def most_confused(self, top: int | None = 10) -> list[tuple[Any, Any, float]]:
         """The commonest mistakes as (truth, pred, count), the largest first."""
+        top = top if top is None else whole_number("top", top, least=0)
         table, labels = self._table_for("most_confused"), self._classes.labels
         wrong = np.flatnonzero(table.truth != table.pred)
         order = np.argsort(-table.amounts[wrong], kind="stable")
         return [
             (labels[table.truth[at]], labels[table.pred[at]], table.amounts[at].item())
-            for at in wrong[order[: whole_number("top", top, least=0)]]
+            for at in wrong[order[:top]]
         ]
 
 

@@ -121,6 +121,7 @@ def _on_each_group(
     keys = [slices.named_key(snapshot._resolved, key) for key in snapshot.groups]
     quick = {} if level is None else slices.closed_forms(snapshot, [name], level)
     if name.metric.needs == "counts" and (level is None or quick):
+        snapshot._refuse_estimates(name, each_group=True)
         each = slices.values(snapshot, [name])[name].tolist()
         ends = quick[name].tolist() if quick else zip(each, each, strict=True)
         for key, value, pair in zip(keys, each, ends, strict=True):

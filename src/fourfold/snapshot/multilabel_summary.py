@@ -9,7 +9,7 @@ from fourfold.metrics.evaluate import apply
 from fourfold.metrics.names import MetricName, bracketed, parse_names
 from fourfold.present.data import finite
 from fourfold.snapshot.gates import key_part
-from fourfold.snapshot.summary import arrow_column, flattened, group_path, logger_key
+from fourfold.snapshot.summary import arrow_column, flattened, group_path, keyed_table, logger_key
 from fourfold.tallies.multilabel import RANKING_METRICS
 from fourfold.uncertainty.intervals import checked_level, class_intervals
 
@@ -130,10 +130,4 @@ def to_arrow(snapshot: "MultilabelSnapshot") -> Any:
     group, label = np.divmod(np.arange(len(tp)), max(len(tallies.labels), 1))
     columns = {"label": arrow_column(tallies.labels).take(label)}
     columns.update(zip(FOUR_COUNTS, map(pa.array, (tp, fp, fn, tn)), strict=True))
-    keys: dict[str, Any] = {}
-    for at, name in enumerate(tallies.by):
-        name = name or "group"
-        while name in columns or name in keys:
-            name = f"by_{name}"
-        keys[name] = arrow_column([key[at] for key in tallies.groups]).take(group)
-    return pa.table(keys | columns)
+    return keyed_table(tallies.by, tallies.groups, group, columns)

@@ -1,26 +1,19 @@
 """A snapshot's report in each of the command line's formats."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol
 
 from fourfold.errors import FourfoldError, listed, shown
 from fourfold.metrics.names import Name, parse_names
-from fourfold.present.blocks import Block
 from fourfold.present.data import as_csv, as_json
 from fourfold.present.text import as_markdown, as_text
 from fourfold.snapshot import gates as gating
+from fourfold.snapshot.base import BaseSnapshot
 
 FORMATS = ("text", "json", "csv", "markdown")
 
 
-class Reportable(Protocol):
-    def to_dict(self, metrics: Any = ..., *, level: float | None = ...) -> dict[str, Any]: ...
-    def _blocks(self, metrics: Any, level: float | None) -> list[Block]: ...
-    def _explanation(self, metrics: Any) -> list[str]: ...
-
-
 def render(
-    snapshot: Reportable,
+    snapshot: BaseSnapshot,
     format: str = "text",
     *,
     metrics: Iterable[Name] | None = (),

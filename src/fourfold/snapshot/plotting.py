@@ -1,20 +1,18 @@
 """A snapshot's pictures: plots on matplotlib axes, and the page."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, cast, overload
+from typing import TYPE_CHECKING, Any
 
 from fourfold.metrics.names import Name, parse_name, parse_names
 from fourfold.present.drawing import draw_lines, draw_matrix, draw_ranges
 from fourfold.present.page import Section, as_page
 from fourfold.snapshot import charts, page
 from fourfold.snapshot.gates import Gates
-from fourfold.snapshot.saved import FilePath, write_atomically
 from fourfold.tallies.settings import whole_number
 
 if TYPE_CHECKING:
+    from fourfold.snapshot.base import BaseSnapshot, Names
     from fourfold.snapshot.snapshot import Snapshot
-
-_Names = Name | Iterable[Name] | None
 
 
 class Plots:
@@ -50,7 +48,7 @@ class Plots:
         """The observed share against the stated probability."""
         return draw_lines(charts.calibration(self._snapshot, bins, name), ax)
 
-    def thresholds(self, metrics: _Names = None, *, label: Any = None, ax: Any = None) -> Any:
+    def thresholds(self, metrics: "Names" = None, *, label: Any = None, ax: Any = None) -> Any:
         """Metrics of counts against the threshold: by default precision, recall and F1."""
         names = parse_names(metrics or page.BY_THRESHOLD)
         return draw_lines(charts.thresholds(self._snapshot, names, label), ax)
@@ -67,65 +65,9 @@ class Plots:
         return draw_ranges(charts.slices(self._snapshot, parse_name(metric), top, level), ax)
 
 
-class PageMethods:
-    """For any kind of snapshot that can say what is on its page."""
-
-    @overload
-    def to_html(
-        self,
-        path: None = None,
-        *,
-        metrics: _Names = ...,
-        level: float | None = ...,
-        gates: Gates | None = ...,
-        title: str | None = ...,
-    ) -> str: ...
-    @overload
-    def to_html(
-        self,
-        path: FilePath,
-        *,
-        metrics: _Names = ...,
-        level: float | None = ...,
-        gates: Gates | None = ...,
-        title: str | None = ...,
-    ) -> None: ...
-    def to_html(
-        self,
-        path: FilePath | None = None,
-        *,
-        metrics: _Names = None,
-        level: float | None = None,
-        gates: Gates | None = None,
-        title: str | None = None,
-    ) -> str | None:
-        """One self-contained page, written to `path` or else returned.
-
-        Intervals are at 95% unless `level` says otherwise. `gates` is a result of `check`.
-        """
-        text = html_page(self, metrics, level, gates=gates, title=title)
-        if path is None:
-            return text
-        write_atomically(path, text.encode())
-        return None
-
-    def _page(self, metrics: _Names, level: float | None) -> page.Contents:
-        raise NotImplementedError
-
-
-class PictureMethods(PageMethods):
-    @property
-    def plot(self) -> Plots:
-        """Plots for matplotlib: `plot.matrix()`, `plot.roc()`, `plot.slices()` and more."""
-        return Plots(cast("Snapshot", self))
-
-    def _page(self, metrics: _Names, level: float | None) -> page.Contents:
-        return page.contents(cast("Snapshot", self), parse_names(metrics), level)
-
-
 def html_page(
-    snapshot: PageMethods,
-    metrics: _Names = None,
+    snapshot: "BaseSnapshot",
+    metrics: "Names" = None,
     level: float | None = None,
     *,
     gates: Gates | None = None,

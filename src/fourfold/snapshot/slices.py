@@ -1,14 +1,12 @@
 """The groups of a snapshot: each on its own, all at once, the worst, and the gaps between them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fourfold.errors import FourfoldError, listed
-from fourfold.inputs.labels import GroupKey, NotALabel, as_key
+from fourfold.errors import FourfoldError
 from fourfold.metrics.counts import Array, Table, ratio
 from fourfold.metrics.evaluate import chosen_class, evaluate
 from fourfold.metrics.names import MetricName, parse_names
@@ -42,46 +40,6 @@ class Gap:
     lowest_value: float
     highest: Any
     highest_value: float
-
-
-class Groups(Mapping[Any, "Snapshot"]):
-    """Makes each group's snapshot when it is asked for."""
-
-    def __init__(
-        self, counted: Tallies, resolved: Tallies, make: Callable[[Tallies], "Snapshot"]
-    ) -> None:
-        self._counted, self._resolved, self._make = counted, resolved, make
-
-    @cached_property
-    def _codes(self) -> dict[GroupKey, int]:
-        return {key: code for code, key in enumerate(self._resolved.groups)}
-
-    def __len__(self) -> int:
-        return len(self._resolved.groups)
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(public_key, self._resolved.groups)
-
-    def __getitem__(self, key: Any) -> "Snapshot":
-        try:
-            code = self._codes[tuple(map(as_key, key if isinstance(key, tuple) else (key,)))]
-        except (KeyError, NotALabel):
-            raise KeyError(key) from None
-        part, layout = self._resolved.of_group(code), self._counted.layout
-        if layout is not None and part.layout is not None and layout.classes[0] is None:
-            # The negative class goes back to having no name, so that a merge can still give one.
-            negative, positive = part.layout.classes
-            unnamed = negative == f"not {positive}" and negative not in self._counted.labels
-            labels = tuple(None if unnamed and x == negative else x for x in part.labels)
-            part = replace(part, labels=labels, layout=replace(layout, classes=(None, positive)))
-        return self._make(part)
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} groups: {listed(list(self))}>"
-
-
-def public_key(key: GroupKey) -> Any:
-    return key[0] if len(key) == 1 else key
 
 
 def named_key(tallies: Tallies, key: Any) -> dict[str, Any]:

@@ -1,20 +1,21 @@
 """What a counter had counted at one moment, and every question that it can answer."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, Self
 
-import fourfold
 from fourfold.errors import FourfoldError, listed, shown, warn
 from fourfold.metrics.classes import Classes
 from fourfold.metrics.counts import Array, Table
 from fourfold.metrics.evaluate import evaluate
 from fourfold.metrics.names import MetricName, Name, parse_name, parse_names
 from fourfold.present.blocks import Block, number
-from fourfold.present.text import as_notebook_html, as_text
-from fourfold.snapshot import building, explanation, gates, report, saved, slices, summary
+from fourfold.snapshot import building, explanation, gates, page, report, slices, summary
+from fourfold.snapshot.base import BaseSnapshot
+from fourfold.snapshot.base import Names as Names
 from fourfold.snapshot.count_methods import CountMethods
-from fourfold.snapshot.plotting import PictureMethods
+from fourfold.snapshot.parts import Parts
+from fourfold.snapshot.plotting import Plots
 from fourfold.snapshot.score_methods import ScoreMethods
 from fourfold.tallies.bundle import Tallies
 from fourfold.tallies.merge import merge
@@ -23,14 +24,14 @@ from fourfold.tallies.settings import whole_number
 from fourfold.tallies.state import from_state, to_state
 from fourfold.uncertainty.intervals import checked_level, intervals
 
-KIND = "confusion"
-Names = Name | Iterable[Name] | None
 
-
-class Snapshot(CountMethods, ScoreMethods, PictureMethods):
+class Snapshot(CountMethods, ScoreMethods, BaseSnapshot):
     """Frozen counts. Get one from a counter's `snapshot()`, `evaluate`, `load` or `from_counts`."""
 
+    _KIND = "confusion"
+    _NAME = "Snapshot"
     _tallies: Tallies
+    _resolved: Tallies
 
     def __init__(self, tallies: Tallies) -> None:
         if not isinstance(tallies, Tallies):
@@ -65,16 +66,6 @@ class Snapshot(CountMethods, ScoreMethods, PictureMethods):
         return self._resolved.cells.total_rows
 
     @property
-    def skipped(self) -> dict[str, int]:
-        """The rows left out, by reason."""
-        return dict(self._resolved.skipped)
-
-    @property
-    def labels(self) -> tuple[Any, ...]:
-        """The labels, in the order of the matrix."""
-        return self._classes.labels
-
-    @property
     def positive(self) -> Any:
         """The positive class, or None."""
         return self._classes.positive
@@ -89,7 +80,15 @@ class Snapshot(CountMethods, ScoreMethods, PictureMethods):
     @cached_property
     def groups(self) -> Mapping[Any, "Snapshot"]:
         """A snapshot for each value of `by`. Keys are tuples where `by` had several columns."""
-        return slices.Groups(self._tallies, self._resolved, type(self))
+        kind, counted, resolved = type(self), self._tallies, self._resolved
+        return Parts(
+            "groups", resolved.groups, lambda code: kind(building.of_group(counted, resolved, code))
+        )
+
+    @property
+    def plot(self) -> Plots:
+        """Plots for matplotlib: `plot.matrix()`, `plot.roc()`, `plot.slices()` and more."""
+        return Plots(self)
 
     def metric(self, name: Name) -> float:
         """Any metric by name, such as "f1.macro" or "recall[cat]". A 0/0 is NaN."""
@@ -105,6 +104,7 @@ class Snapshot(CountMethods, ScoreMethods, PictureMethods):
         if name.metric.needs == "scores":
             estimate = self._score_reader.estimate(name)
             return estimate.low, estimate.high
+        self._refuse_estimates(name)
         value = self.metric(name)
         return value, value
 
@@ -132,24 +132,6 @@ class Snapshot(CountMethods, ScoreMethods, PictureMethods):
         """
         return gates.check(self, requirements, level)
 
-    def require(self, *requirements: str, level: float | None = None) -> None:
-        """As `check`, but raise an AssertionError unless every requirement passes."""
-        __tracebackhide__ = True
-        self.check(*requirements, level=level).require()
-
-    def report(
-        self, metrics: Names = None, *, level: float | None = None, digits: int = 4, top: int = 30
-    ) -> str:
-        """The metrics, a table of classes, the matrix and any groups, as aligned text.
-
-        `level` adds intervals. Of more than `top` classes or groups, it shows the weakest.
-        """
-        return as_text(self._blocks(metrics, level, digits, top))
-
-    def explain(self, metrics: Names = None) -> str:
-        """Each metric in a plain sentence, with these rows' numbers and its formula."""
-        return as_text(self._explanation(metrics))
-
     def to_dict(self, metrics: Names = None, *, level: float | None = None) -> dict[str, Any]:
         """What `--format json` prints: the usual metrics or those named, with None for NaN."""
         return summary.to_dict(self, parse_names(metrics), level)
@@ -169,44 +151,27 @@ class Snapshot(CountMethods, ScoreMethods, PictureMethods):
         self._table_for("The matrix")
         return summary.to_arrow(self._resolved)
 
-    def save(self, path: saved.FilePath) -> None:
-        """Write a file that `fourfold.load` and `fourfold report` read."""
-        saved.write_state(path, KIND, to_state(self._tallies))
-
     def __add__(self, other: "Snapshot") -> "Snapshot":
         if not isinstance(other, Snapshot):
             return NotImplemented
         return type(self)(merge([self._tallies, other._tallies]))
-
-    def __radd__(self, other: object) -> "Snapshot":
-        """`sum` starts from 0."""
-        return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __sub__(self, other: "Snapshot") -> "Snapshot":
         if not isinstance(other, Snapshot):
             return NotImplemented
         return type(self)(building.difference(self._tallies, other._tallies))
 
-    def __eq__(self, other: object) -> bool:
-        """Equal where every question gets the same answer. Weights need agree only to 1e-12."""
-        if not isinstance(other, Snapshot):
-            return NotImplemented
+    @property
+    def _weighted(self) -> bool:
+        return self._resolved.cells.weights is not None
+
+    def _same_as(self, other: "Snapshot") -> bool:
         ours, theirs = self._resolved, other._resolved
         if self._identity() != other._identity() or not ours.cells.same_as(theirs.cells):
             return False
         if ours.scores is None or theirs.scores is None:
             return ours.scores is theirs.scores or not self.rows
         return ours.layout == theirs.layout and ours.scores.same_as(theirs.scores)
-
-    def __hash__(self) -> int:
-        return hash((self.rows, self.labels))
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"A snapshot is frozen, so {name} cannot be set.")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        plain = saved.to_plain(KIND, to_state(self._tallies), packed=True)
-        return fourfold._unpickle, ("Snapshot", plain)
 
     def __repr__(self) -> str:
         parts = [f"rows={self.rows:,}", f"labels=[{listed(self.labels, 5)}]"]
@@ -219,18 +184,12 @@ class Snapshot(CountMethods, ScoreMethods, PictureMethods):
             parts += [f"{name}={number(self.metric(name))}" for name in names]
         return f"<Snapshot {' '.join(parts)}>"
 
-    def _repr_html_(self) -> str:
-        return as_notebook_html(self._blocks(None, None))
+    def _state(self) -> dict[str, Any]:
+        return to_state(self._tallies)
 
     @classmethod
-    def _from_state(cls, state: Any) -> "Snapshot":
+    def _from_state(cls, state: Any) -> Self:
         return cls(from_state(state))
-
-    @classmethod
-    def _from_plain(cls, plain: Any) -> "Snapshot":
-        state = saved.from_plain(plain, KIND)
-        with saved.refusing_damage("The pickle"):
-            return cls._from_state(state)
 
     def _score_names(self) -> list[str]:
         return self._score_reader.usual_names()
@@ -241,11 +200,13 @@ class Snapshot(CountMethods, ScoreMethods, PictureMethods):
         scoring = (settings.score_type, settings.cutoff)
         return (self.labels, self.positive, self._classes.ignored, self.skipped, shape, scoring)
 
-    def _blocks(
-        self, metrics: Names, level: float | None, digits: int = 4, top: int = 30
+    def _report(
+        self, names: list[MetricName], level: float | None, digits: int, top: int
     ) -> list[Block]:
-        digits, top = whole_number("digits", digits, least=0), whole_number("top", top, least=1)
-        return report.blocks(self, parse_names(metrics), level, digits, top)
+        return report.blocks(self, names, level, digits, top)
+
+    def _page(self, metrics: Names, level: float | None) -> page.Contents:
+        return page.contents(self, parse_names(metrics), level)
 
     def _explanation(self, metrics: Names) -> list[str]:
         return explanation.paragraphs(self, parse_names(metrics))
@@ -287,13 +248,6 @@ class Snapshot(CountMethods, ScoreMethods, PictureMethods):
         for name in names:
             self._table_for(name)
         return intervals(names, self._table, level, seed)
-
-    def _refuse_weighted_intervals(self) -> None:
-        if self._resolved.cells.weights is not None:
-            raise FourfoldError(
-                "These rows have weights, and an interval would depend on what the weights stand "
-                "for. Count without weights to get intervals."
-            )
 
 
 def tallies_of(snapshot: Snapshot) -> Tallies:

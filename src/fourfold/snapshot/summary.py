@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fourfold.errors import FourfoldError, shown
+from fourfold.inputs.labels import GroupKey
 from fourfold.metrics.counts import Array, Table
 from fourfold.metrics.evaluate import apply
 from fourfold.metrics.names import MetricName, bracketed, parse_names
@@ -271,10 +272,19 @@ def to_arrow(tallies: Tallies) -> Any:
     counts["count"] = pa.array(cells.rows)
     if cells.weights is not None:
         counts["weight"] = pa.array(cells.amounts)
+    return keyed_table(tallies.by, tallies.groups, cells.group, counts)
+
+
+def keyed_table(
+    by: Sequence[str], groups: Sequence[GroupKey], codes: Array, columns: dict[str, Any]
+) -> Any:
+    """An Arrow table of the columns, after one for each part of the key of each row's group."""
+    import pyarrow as pa
+
     keys: dict[str, Any] = {}
-    for at, name in enumerate(tallies.by):
+    for at, name in enumerate(by):
         name = name or "group"
-        while name in counts or name in keys:
+        while name in columns or name in keys:
             name = f"by_{name}"
-        keys[name] = arrow_column([key[at] for key in tallies.groups]).take(cells.group)
-    return pa.table(keys | counts)
+        keys[name] = arrow_column([key[at] for key in groups]).take(codes)
+    return pa.table(keys | columns)
