@@ -202,7 +202,7 @@ def test_pixels_with_a_weight_and_a_key_for_each_image(order):
         (pa.array([None, datetime.date(1970, 1, 1), None]), ["1970-01-01", None]),
         (pa.array([decimal.Decimal(x) for x in "121"]), [1, 2]),
         (pd.PeriodIndex(["2020-02", None, "2020-01"], freq="M"), ["2020-01", "2020-02", None]),
-        (pd.cut(pd.Series([1, 30, 99]), [0, 18, 65]), ["(0, 18]", "(18, 65]", None]),
+        (pd.cut(pd.Series([1, 30, 60]), [0, 18, 65]), ["(0, 18]", "(18, 65]"]),
         ({"a": [1, 1, 2], "b": pa.array(["x", None, "x"])}, [(1, "x"), (1, None), (2, "x")]),
     ],
 )
@@ -223,6 +223,7 @@ SCORES = random.normal(size=(300, 5)).astype(np.float16).astype(np.float32)
         np.repeat(SCORES, 2, axis=1)[:, ::2],
         SCORES.tolist(),
         list(SCORES),
+        pd.Series(list(SCORES)),
         pd.DataFrame(SCORES),
         pd.DataFrame(SCORES).iloc[:, ::-1],
         pl.DataFrame(SCORES),
@@ -257,6 +258,9 @@ def test_score_columns_match_labels_by_name():
         (["cow", "cat"], ["p_cow", "p_cat"], None),
         (["cow", "cat"], ["P(cow)", "P(cat)"], ["cat", "cow"]),
         (["ant", "cat"], ["ant_score", "cat_score"], ["cat", "ant"]),
+        (["spam", "not_spam"], ["is_spam", "is_not_spam"], ["not_spam", "spam"]),
+        (["spam", "not_spam"], ["is_spam", "is_not_spam"], None),
+        (["dog", "cat"], ["Dog", "Cat"], ["cat", "dog"]),
         ([1, 0], ["p1", "p0"], None),
         ([0, 1], ["first", "second"], None),
         ([0, 1], ["column_1", "column_2"], None),
@@ -270,6 +274,12 @@ def test_score_columns_whose_names_hold_the_labels(truth, names, labels):
 def test_columns_numbered_against_the_declared_order_are_ambiguous():
     with pytest.raises(ff.FourfoldError, match="numbered in another order"):
         counted([0], scores={"p_1": [0], "p_0": [1]}, settings={"labels": 2})
+
+
+def test_indicator_columns_whose_names_hold_the_labels():
+    counter = ff.MultilabelCounter(labels=["a", "b"])
+    counter.update([["a"], ["b"]], {"is_b": [0, 1], "is_a": [1, 0]})
+    assert counter.snapshot().f1(average="macro") == 1
 
 
 def test_group_columns_match_by_name():

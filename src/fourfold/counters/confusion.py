@@ -139,8 +139,8 @@ class ConfusionCounter(EngineCounter):
         """Add the rows of another counter or of a snapshot, and return this counter."""
         if not isinstance(other, ConfusionCounter | Snapshot):
             raise FourfoldError(
-                f"A ConfusionCounter merges with another or with a Snapshot, not with a "
-                f"{type(other).__name__}."
+                f"A ConfusionCounter merges with another or with a Snapshot, not with "
+                f"the type {type(other).__name__}."
             )
         self._absorb(tallies_of(other) if isinstance(other, Snapshot) else other._freeze())
         return self

@@ -1,11 +1,10 @@
 """Which label each score stands for."""
 
-import re
 from collections.abc import Callable
 from functools import lru_cache
-from os.path import commonprefix
 
 from fourfold.errors import FourfoldError, listed
+from fourfold.inputs.column_names import columns_of, readings
 from fourfold.inputs.labels import Label
 from fourfold.inputs.scores import Scores
 from fourfold.inputs.spelling import Spelling, parse_label, typed_labels
@@ -41,10 +40,10 @@ def score_layout(
     if (truth := first_truth()) is None:
         return None
     text = isinstance(truth if spelling is None else parse_label(truth), str)
-    stems = _stems(names)
-    numbered = set(typed_labels(stems)) == set(range(len(stems)))
-    if truth not in names and (truth in stems if text else numbered):
-        names = stems
+    for reading in readings(names):
+        if truth in reading if text else set(typed_labels(reading)) == set(range(len(names))):
+            names = reading
+            break
     meanings = typed_labels(names)
     if text or truth in names:
         meanings = meanings if spelling is not None else list(names)
@@ -62,24 +61,14 @@ def _numbered(classes: int) -> ScoreLayout:
     return ScoreLayout(tuple(range(classes)), single=False)
 
 
-def _stems(names: list[str]) -> list[str]:
-    """Names less the words that they all begin and end with: p_cat and p_cow give cat and cow."""
-    start = commonprefix(names)
-    start = (
-        start.rstrip("0123456789") if names[0][-1:].isdigit() else re.sub(r"[^\W_]+$", "", start)
-    )
-    end = re.sub(r"^[^\W_]+", "", commonprefix([name[::-1] for name in names])[::-1])
-    return [name.removeprefix(start).removesuffix(end) for name in names]
-
-
 def _match_names(scores: Scores, names: list[str], labels: tuple[Label, ...]) -> None:
     meanings = names if isinstance(labels[0], str) else [parse_label(name) for name in names]
     places = {meaning: place for place, meaning in enumerate(meanings)}
     if places.keys() == set(labels):
         scores.reorder([places[label] for label in labels])
-    elif set(stems := _stems(names)) == set(labels):
-        scores.reorder([stems.index(str(label)) for label in labels])
-    elif (numbers := tuple(typed_labels(stems))) != labels and set(numbers) == set(labels):
+    elif (order := columns_of(labels, names)) and isinstance(labels[0], str):
+        scores.reorder(order)
+    elif order and order != sorted(order):
         raise FourfoldError(
             f"The score columns {listed(names)} are numbered in another order than the labels "
             f"{listed(labels)}. Name every column as its label, or use one order for both."

@@ -10,6 +10,7 @@ import numpy as np
 from fourfold.counters.judging import Judge, Skip
 from fourfold.errors import FourfoldError, RowError, listed, shown
 from fourfold.inputs.arrays import Array, as_array, named_columns
+from fourfold.inputs.column_names import columns_of
 from fourfold.inputs.columns import Column
 from fourfold.inputs.label_sets import ABSENT, INVALID, Indicators, Lists, flag_of, label_sets
 from fourfold.inputs.labels import Label, NotALabel
@@ -288,7 +289,9 @@ def _cleaned(name: str, spelling: Spelling | None) -> str:
 
 
 def _order_of(names: list[str], labels: Sequence[Label], argument: str) -> list[int]:
-    """Columns named exactly as the labels match by name, and any others by position."""
+    """Columns whose names spell the labels match by name, and any others by position."""
+    if isinstance(labels[0], str) and (by_name := columns_of(labels, names)):
+        return by_name
     places = {name: place for place, name in enumerate(names)}
     order = [places.get(str(label), -1) for label in labels]
     if -1 not in order:

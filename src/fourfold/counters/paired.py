@@ -64,8 +64,8 @@ class PairedCounter(EngineCounter):
         """Add the rows of another paired counter or of its snapshot, and return this counter."""
         if not isinstance(other, PairedCounter | PairedSnapshot):
             raise FourfoldError(
-                f"A PairedCounter merges with another or with its snapshot, not with a "
-                f"{type(other).__name__}."
+                f"A PairedCounter merges with another or with its snapshot, not with "
+                f"the type {type(other).__name__}."
             )
         theirs = other._freeze() if isinstance(other, PairedCounter) else paired_tallies_of(other)
         self._absorb(theirs)

@@ -103,7 +103,9 @@ def _from_tensor(tensor: Any) -> Any:
 
 def _from_pandas(column: Any) -> Any:
     if isinstance(column.dtype, np.dtype):
-        return column.to_numpy()
+        values = column.to_numpy()
+        holds_rows = values.dtype == object and len(values) and is_sequence(values[0])
+        return _from_sequence(values.tolist()) if holds_rows else values
     import pyarrow as pa
 
     # Arrow would give a period as its ordinal, and an interval as a struct.

@@ -58,7 +58,9 @@ def as_label(value: Any) -> Label | None:
             f"is {value!r}, which is not a whole number, so it is no label. "
             "Pass probabilities or logits as scores=."
         )
-    advice = " For several labels a row, use MultilabelCounter." * isinstance(value, Iterable)
+    advice = ""
+    if isinstance(value, Iterable):
+        advice = " Join ragged tokens into one list. For sets of labels, use MultilabelCounter."
     raise NotALabel(f"is {shown(value)}. A label is a whole number, a boolean or text.{advice}")
 
 

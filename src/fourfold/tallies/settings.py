@@ -113,6 +113,8 @@ def declared_labels(labels: Any, limits: Limits) -> tuple[Label, ...] | None:
 
 
 def _one_label(name: str, value: Any) -> Label:
+    if isinstance(value, list | tuple | Set):
+        raise FourfoldError(f"{name} is {shown(value)}. It must be one label.")
     try:
         label = as_label(value)
     except NotALabel as fault:

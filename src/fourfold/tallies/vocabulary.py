@@ -100,7 +100,8 @@ def _outside_layout(
         if meaning(label) != meaning(other):
             return label, (
                 f"a third label beside {shown(other)} and {shown(layout.classes[1])}. "
-                "One score a row covers two labels: pass one score for each class."
+                "One score a row covers two labels: name them with labels=, or pass one score for "
+                "each class."
             )
     return None
 
