@@ -36,7 +36,7 @@ _Counting = tuple[list[Any], Any, Request]
 
 
 def evaluate(
-    source: Any = None, *, truth: Any = None, pred: Any = None, retries: int = 0, **options: Any
+    source: Any = None, truth: Any = None, pred: Any = None, *, retries: int = 0, **options: Any
 ) -> Any:
     """`fourfold.evaluate` on Dask's current scheduler, with the same options and the same result.
 

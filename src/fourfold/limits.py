@@ -47,7 +47,7 @@ class Limits:
                     f"Limits.{field.name} is {value:,}. It can be {MOST_CODES:,} at most."
                 )
 
-    def check(self, name: str, needed: int, what: str, advice: str = "") -> None:
+    def _check(self, name: str, needed: int, what: str, advice: str = "") -> None:
         """Refuse when `needed` of `what` is more than the limit called `name`."""
         limit = getattr(self, name)
         if needed > limit:

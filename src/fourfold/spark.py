@@ -31,7 +31,7 @@ _REFUSAL = re.compile(r"^fourfold\.errors\.\w+: (.+)$", re.MULTILINE)
 
 
 def evaluate(
-    frame: Any, *, truth: Name | None = None, pred: Name | None = None, **options: Any
+    frame: Any, truth: Name | None = None, pred: Name | None = None, **options: Any
 ) -> Any:
     """`fourfold.evaluate` on a Spark DataFrame, with the same options and the same result.
 

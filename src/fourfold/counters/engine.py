@@ -107,8 +107,8 @@ class Engine:
         new_labels = _newcomers((piece.labels for piece in staged.pieces), self.labels)
         new_keys = _newcomers((piece.keys for piece in staged.pieces), self.keys)
         self._check_labels(staged, new_labels, common_layout(self.layout, staged.layout))
-        self.limits.check("labels", len(self.labels) + len(new_labels), "distinct labels", ID_HINT)
-        self.limits.check("groups", len(self.keys) + len(new_keys), "groups", ID_HINT)
+        self.limits._check("labels", len(self.labels) + len(new_labels), "distinct labels", ID_HINT)
+        self.limits._check("groups", len(self.keys) + len(new_keys), "groups", ID_HINT)
         rows = self.rows + sum(int(piece.entries.rows.sum()) for piece in staged.pieces)
         check_total(rows)
         return new_labels, new_keys, rows
@@ -224,8 +224,8 @@ class Engine:
         if not adopt:
             self.settings.require_same(tallies.settings)
         labels, groups, cells = tallies.labels, tallies.groups, tallies.cells
-        self.limits.check("labels", len(labels), "distinct labels")
-        self.limits.check("groups", len(groups), "groups")
+        self.limits._check("labels", len(labels), "distinct labels")
+        self.limits._check("groups", len(groups), "groups")
         table = Table()
         addition = (cells.group, cells.truth, cells.pred, cells.rows, cells.weights)
         table.add([addition], len(labels), len(groups), self.limits)

@@ -48,7 +48,7 @@ class Judge:
 
     def pred(self, value: Any, layout: ScoreLayout | None) -> Label | Skip:
         if value is TooMany:
-            self.limits.check("labels", self.limits.labels + 1, "or more distinct labels", ID_HINT)
+            self.limits._check("labels", self.limits.labels + 1, "or more distinct labels", ID_HINT)
         if value is MissingScore:
             return self._missing("is NaN or missing")
         label = as_label(value) if self.spelling is None else self._read(value, layout)
@@ -67,7 +67,7 @@ class Judge:
 
     def key(self, value: Any) -> KeyPart:
         if value is TooMany:
-            self.limits.check("groups", self.limits.groups + 1, "or more groups", ID_HINT)
+            self.limits._check("groups", self.limits.groups + 1, "or more groups", ID_HINT)
         return as_key(value) if self.spelling is None else self.spelling.clean(as_key(value))
 
     def spelled(self, label: Label | None) -> Label | None:

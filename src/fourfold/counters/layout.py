@@ -22,7 +22,7 @@ def score_layout(
     """The layout, with named columns put in its order. None where no row can count anyway."""
     if scores.classes < 2:
         return _single(settings) if scores.classes else None
-    limits.check("labels", scores.classes, "score columns")
+    limits._check("labels", scores.classes, "score columns")
     labels, names = settings.labels, scores.names
     if names is not None and spelling is not None:
         names = [Spelling(frozenset(), spelling.fold_case).clean(name) or "" for name in names]

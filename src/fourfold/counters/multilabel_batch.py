@@ -136,7 +136,7 @@ class MultilabelBatch:
         if not widths:
             return labels
         first, width = next(iter(widths.items()))
-        self.judge.limits.check("labels", width, f"columns of {first}")
+        self.judge.limits._check("labels", width, f"columns of {first}")
         for name, other in widths.items():
             if not other:
                 raise FourfoldError(f"{name} has no columns. Pass one for each label.")

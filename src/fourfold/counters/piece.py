@@ -60,7 +60,7 @@ class Piece:
             self._judge_axis(GROUP, self._groups)
         if self.skipped:
             self._drop_unused()
-        judge.limits.check("labels", len(self.labels), "distinct labels", ID_HINT)
+        judge.limits._check("labels", len(self.labels), "distinct labels", ID_HINT)
 
     def release(self) -> None:
         """Let go of the rows' scratch, so that a long batch never holds all of it."""
@@ -173,7 +173,7 @@ class Piece:
         judge, named = self._judge, len(self._batch.keys)
         if TooMany in values:
             judge.key(TooMany)
-        judge.limits.check("groups", len(values) - _SPARE_VALUES, "or more groups", ID_HINT)
+        judge.limits._check("groups", len(values) - _SPARE_VALUES, "or more groups", ID_HINT)
         if self._batch.rival is None and judge.are_keys(chain.from_iterable(values)):
             return values
         keys = [tuple(map(judge.key, value[:named])) for value in values]

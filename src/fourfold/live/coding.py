@@ -184,7 +184,7 @@ class Coder:
 
     def _within(self, limit: str, needed: int, value: Any) -> None:
         try:
-            self._engine.limits.check(limit, needed, limit, ID_HINT)
+            self._engine.limits._check(limit, needed, limit, ID_HINT)
         except FourfoldError as error:
             raise NotALabel(f"is {shown(value)}, one too many. {error}") from None
 

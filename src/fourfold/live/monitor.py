@@ -188,7 +188,7 @@ class Monitor:
                 self._guard.tracker.book = tracker.book
                 limits = tracker.total.limits
                 what, advice = "or more waiting ids", "Shorten label_wait."
-                limits.check("pending_ids", limits.pending_ids + refused, what, advice)
+                limits._check("pending_ids", limits.pending_ids + refused, what, advice)
 
     def _read_times(self, time: Any, rows: int) -> Ints | None:
         if time is None or self._guard.options.grid.in_rows:

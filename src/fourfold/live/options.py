@@ -73,7 +73,7 @@ class Options:
         if baseline is None and any(rule.subject == "drift" for rule in parsed):
             raise FourfoldError("An alert on drift needs a snapshot as baseline= (--baseline).")
         history = whole_number("history", history, least=1)
-        engine.limits.check("panes", history, "steps of history")
+        engine.limits._check("panes", history, "steps of history")
         return cls(
             Engine(engine.settings, engine.limits, engine.threads, engine.spelling),
             grid,

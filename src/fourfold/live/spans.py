@@ -95,8 +95,8 @@ class Grid:
         grid = cls(
             in_rows, each, size // each, size if wait is None else whole.length("label_wait", wait)
         )
-        limits.check("panes", grid.panes, "steps in the window", "Use a longer step.")
-        limits.check("panes", grid.steps(grid.wait), "steps in label_wait", "Use a longer step.")
+        limits._check("panes", grid.panes, "steps in the window", "Use a longer step.")
+        limits._check("panes", grid.steps(grid.wait), "steps in label_wait", "Use a longer step.")
         return grid
 
     def length(self, name: str, value: Length) -> int:

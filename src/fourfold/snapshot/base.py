@@ -97,7 +97,7 @@ class BaseSnapshot:
         text = html_page(self, metrics, level, gates=gates, title=title)
         if path is None:
             return text
-        saved.write_atomically(path, text.encode())
+        saved.write_atomically(path, text.encode(errors="replace"))
         return None
 
     def save(self, path: saved.FilePath) -> None:

@@ -298,7 +298,7 @@ class CountMethods(ClassMethods):
         table = table if labels is None else _among(table, labels)
         size = len(table.classes.labels)
         advice = "Use to_arrow() for the non-zero cells, or most_confused() for the worst."
-        self._resolved.limits.check(
+        self._resolved.limits._check(
             "matrix_cells", size * size, f"cells, for a matrix of {size:,} labels,", advice
         )
         try:

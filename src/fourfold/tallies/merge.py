@@ -34,9 +34,9 @@ def merge(parts: Sequence[Tallies]) -> Tallies:
         if first.settings.labels is None:
             require_fit(set(seen), first.settings, layout, first.spelled)
         labels = ordered_labels(seen, first.settings)
-        limits.check("labels", len(labels), "distinct labels")
+        limits._check("labels", len(labels), "distinct labels")
     groups = ordered_groups(chain.from_iterable(part.groups for part in counted))
-    limits.check("groups", len(groups), "groups")
+    limits._check("groups", len(groups), "groups")
     places = [positions(part.groups, groups) if groups else None for part in counted]
     cells = Cells.merged(
         [
@@ -46,7 +46,7 @@ def merge(parts: Sequence[Tallies]) -> Tallies:
             for part, codes in zip(counted, places, strict=True)
         ]
     )
-    limits.check("cells", len(cells.keys), "non-zero cells")
+    limits._check("cells", len(cells.keys), "non-zero cells")
     scored = [
         (part.scores, codes)
         for part, codes in zip(counted, places, strict=True)

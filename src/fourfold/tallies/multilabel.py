@@ -119,12 +119,12 @@ def empty(settings: MultilabelSettings, limits: Limits, spelled: bool = False) -
 
 
 def check_room(settings: MultilabelSettings, limits: Limits, labels: int, groups: int) -> None:
-    limits.check("labels", labels, "distinct labels", ID_HINT)
-    limits.check("groups", groups, "groups", ID_HINT)
+    limits._check("labels", labels, "distinct labels", ID_HINT)
+    limits._check("groups", groups, "groups", ID_HINT)
     if settings.score_type is not None:
         cells = labels * max(groups, 1) * 3 * GROUP_CALIBRATION_CELLS
         advice = "For counts alone, give a threshold and leave out score_type."
-        limits.check("cells", cells, "cells for the scores of each label and group", advice)
+        limits._check("cells", cells, "cells for the scores of each label and group", advice)
 
 
 def require_same_columns(ours: Sequence[Label], theirs: Sequence[Label]) -> None:
@@ -161,7 +161,7 @@ def merge(
     places = [positions(part.groups, groups) if groups else None for part in counted]
     moved = [_moved(*each, labels, sizes) for each in zip(counted, places, strict=True)]
     outcomes, kinds, ranking = map(Cells.merged, zip(*moved, strict=True))
-    limits.check("cells", len(outcomes.keys) + len(kinds.keys), "non-zero cells")
+    limits._check("cells", len(outcomes.keys) + len(kinds.keys), "non-zero cells")
 
     width, each_label = len(labels), np.arange(len(labels))
     scores = group_scores = None

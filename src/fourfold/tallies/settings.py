@@ -92,7 +92,7 @@ def declared_labels(labels: Any, limits: Limits) -> tuple[Label, ...] | None:
     if isinstance(labels, numbers.Integral):
         labels = range(whole_number("labels", labels, least=1))
     if isinstance(labels, range) and labels:
-        limits.check("labels", len(labels), "declared labels")
+        limits._check("labels", len(labels), "declared labels")
         return tuple(labels)
     if isinstance(labels, str | bytes | Set) or not isinstance(labels, Iterable):
         raise FourfoldError(
@@ -101,7 +101,7 @@ def declared_labels(labels: Any, limits: Limits) -> tuple[Label, ...] | None:
     declared = tuple(_one_label(f"labels[{at}]", label) for at, label in enumerate(labels))
     if not declared:
         raise FourfoldError("labels is empty. Leave it out to count whatever appears.")
-    limits.check("labels", len(declared), "declared labels")
+    limits._check("labels", len(declared), "declared labels")
     if len({isinstance(label, str) for label in declared}) > 1:
         raise FourfoldError(f"labels mixes text and numbers: {listed(declared)}. Use one kind.")
     seen: set[Label] = set()

@@ -46,7 +46,7 @@ class Table:
         if waiting > max(settled, _LEAST_WAITING) or (limits and settled + waiting > limits.cells):
             merged = Cells.merged([self._settled, *self._waiting, *parts])
             if limits:
-                limits.check("cells", len(merged.keys), "non-zero cells")
+                limits._check("cells", len(merged.keys), "non-zero cells")
             self._settled, self._waiting, self._waiting_cells = merged, [], 0
         else:
             self._waiting += parts
