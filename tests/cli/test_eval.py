@@ -153,6 +153,8 @@ def test_report_merges_saved_shards_as_one_file(tmp_path):
         assert run("eval", written(tmp_path, f"{name}.csv", text), "--save", tmp_path / name).stdout
     merged = run_json("report", tmp_path / "a", tmp_path / "b", "--save", tmp_path / "both")
     assert merged == run_json("eval", tmp_path / "*.csv") == run_json("report", tmp_path / "both")
+    assert run_json("report", tmp_path / "[ab]") == merged
+    assert "fourfold report" in run("eval", tmp_path / "a").stderr
     assert run("report", tmp_path / "a", "--require", "accuracy > 0.9").exit_code == 1
 
 

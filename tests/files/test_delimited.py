@@ -43,6 +43,8 @@ FORMS = {
     "spaces round cells": CSV.replace(",", " , "),
     "spaces before quotes": QUOTED.replace(",", ", "),
     "names in another case": CSV.replace("y_true,y_pred,score", "Y_TRUE,Y Pred,Score"),
+    "numpy.savetxt": "# " + CSV,
+    "numpy.savetxt with spaces": "# " + QUOTED.replace(",", " "),
     "all quoted": QUOTED,
     "write.csv": '"",' + R_ROWS,
     "write.table": R_ROWS.replace(",", " "),
@@ -75,7 +77,8 @@ def test_ordinary_files_give_the_clean_result(tmp_path, request, form, route):
         return io.BytesIO(path.read_bytes()) if route == "stream" else path
 
     snapshot = ff.evaluate(source(), "y_true", "y_pred", threads=3)
-    assert (cells(snapshot), snapshot.skipped) == (CELLS, {})
+    assert cells(snapshot) == CELLS
+    assert snapshot.skipped == ({"repeated_header": 1} if "cat" in form else {})
     assert cells(ff.evaluate(source())) == CELLS
     assert read(source(), "score", kind=Kind.NUMBER) == [SCORE]
 
@@ -213,6 +216,13 @@ def test_groups_keep_the_name_that_was_asked_for(tmp_path):
     ("text", "options", "message"),
     [
         ("y,p\n1,1\n0,#N/A\n1,1.0\n", {}, "'1' and '1.0' are counted apart, since '#N/A'"),
+        ("y,p\n1,1\n0,0\nmean,1\n", {}, "'mean' counts as a class"),
+        ("y,p\ncat,cat\u200b\ncat,cat\n", {}, "look alike"),
+        (
+            "y,a\na,1\nb,0\n",
+            {"pred": None, "scores": "a", "score_type": "raw", "positive": "b"},
+            "positive class 'b'",
+        ),
         ("y,p\n1,1\n", {"pred": 1}, "'y' is both the truth and the predictions"),
         ("y,p\nspam,spam\n", {"positive": "Spam"}, "'Spam' never occurs"),
     ],
@@ -225,6 +235,33 @@ def test_likely_slips_are_warned_of(tmp_path, text, options, message):
 def test_a_file_that_ends_in_nul_bytes_is_damaged(tmp_path):
     with pytest.raises(ff.FourfoldError, match="line 3: the file ends in NUL bytes"):
         ff.evaluate(written(tmp_path, "a.csv", "y,p\n1,1\n1,\0\0\0"), "y", "p")
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("0,1\n0,1\n0,1\n1,1\n0,0\n", {"truth": "0", "pred": "1", "header": True}),
+        (",0,1\n0,0,1\n1,0,1\n2,1,1\n3,0,0\n", {"truth": 2, "pred": 3}),
+        ("a,b\na,b\na,b\nb,b\na,a\n", {"truth": "a", "pred": "b"}),
+    ],
+)
+def test_rows_that_equal_the_header_count_where_they_could_be_data(tmp_path, text, options):
+    snapshot = ff.evaluate(written(tmp_path, "a.csv", text), **options)
+    assert (snapshot.rows, snapshot.accuracy()) == (4, 0.5)
+
+
+def test_the_header_of_a_pandas_series_drops_no_row(tmp_path):
+    pred, truth = (
+        written(tmp_path, "p.csv", "0\n0\n1\n0\n1\n"),
+        written(tmp_path, "t.csv", "0\n0\n1\n1\n0\n"),
+    )
+    snapshot = ff.evaluate(pred, truth_file=truth, header=True)
+    assert (snapshot.rows, snapshot.accuracy()) == (4, 0.5)
+
+
+def test_score_columns_with_no_names_stand_for_labels_from_0(tmp_path):
+    path = written(tmp_path, "a.csv", "1,0.1,0.8,0.1\n2,0.1,0.1,0.8\n")
+    assert ff.evaluate(path, 1, scores=[2, 3, 4], header=False).accuracy() == 1
 
 
 def test_no_shared_label_is_warned_of(tmp_path):

@@ -133,6 +133,11 @@ def test_ids_that_both_sides_repeat_alike(ids):
         ff.evaluate({"id": ids, "p": ones}, truth_file={"id": ids, "y": ones}, on="id")
 
 
+def test_one_json_id_with_a_point_leaves_long_ids_whole(tmp_path):
+    path = written(tmp_path, "p.jsonl", '{"id": 1.0, "p": 1}\n{"id": 9007199254740993, "p": 1}\n')
+    assert ff.evaluate(path, truth_file={"id": [2**53 + 1, 1], "y": [1, 1]}, on="id").rows == 2
+
+
 def test_a_side_with_no_rows(tmp_path):
     options = {"truth_file": written(tmp_path, "t.csv", "id,y\n"), "on": "id", "unmatched": "skip"}
     snapshot = ff.evaluate({"id": [1], "p": [1]}, **options)

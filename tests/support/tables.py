@@ -34,6 +34,6 @@ def written(folder, name, content):
 def read(source, *names, kind=Kind.VALUE, **options):
     """Those columns of the source, as lists in the order of its rows."""
     with Source(source, Request(**options).read_options(names)) as opened:
-        rows = opened.select({name: Column(name, kind, "truth") for name in names})
+        rows = opened.select({name: Column(name, kind, "truth") for name in names}, Counter())
         batches = [batch.columns for batch in rows.in_order()]
     return [[x for batch in batches for x in batch[name].to_pylist()] for name in names]

@@ -1,5 +1,6 @@
 """`fourfold report`."""
 
+import glob
 import os
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +22,11 @@ def report(saved: Saved, output: OutputFlags) -> int:
     from fourfold.snapshot.loading import load
 
     check_output(output)
+    saved = [
+        each
+        for path in saved
+        for each in ([] if path.exists() else sorted(map(Path, glob.glob(str(path))))) or [path]
+    ]
     seen, total = set(), None
     for path in saved:
         if (real := os.path.realpath(path)) in seen:

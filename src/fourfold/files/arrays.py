@@ -103,6 +103,7 @@ class NpyTable(Table):
         whole = PurePath(content.location.path).name.partition(".")[0] or "values"
         self.columns = stored.dtype.names or [whole]
         if not stored.dtype.names and math.prod(stored.shape[1:]) > 1:
+            self.is_nameless = True
             self.matrix = stored.shape[1] if len(stored.shape) == 2 else 0
             self.columns = [*(str(at + 1) for at in range(self.matrix)), whole]
 

@@ -52,6 +52,7 @@ class BlockParser:
         self._keep_empty_rows = keep_empty_rows
         self._noted: set[str] = set()
         self._lane: FastLane | None = None
+        self.on_skip: Callable[[str, int], None] | None = None
         self.is_ascii_only = False
         """Set where the file is known not to be UTF-8, so that no other text can be trusted."""
 
@@ -74,7 +75,7 @@ class BlockParser:
         """By the grammar itself. Slow, but it takes every block and names every fault."""
         columns: list[list[str]] = [[] for _ in self._picks]
         encoding = "ascii" if self.is_ascii_only else "utf-8"
-        for offset, cells in self._rows(block):
+        for offset, cells in self._rows(block, self.on_skip):
             try:
                 for column, pick in zip(columns, self._picks, strict=True):
                     column.append(cells[pick.position].decode(encoding))
@@ -83,7 +84,9 @@ class BlockParser:
                 raise self._fault(block, offset, problem) from None
         return [pa.array(column, pa.string()) for column in columns]
 
-    def _rows(self, block: Block) -> Iterator[tuple[int, list[bytes]]]:
+    def _rows(
+        self, block: Block, on_skip: Callable[[str, int], None] | None = None
+    ) -> Iterator[tuple[int, list[bytes]]]:
         """The records that are rows of the table, with their offsets."""
         header = self._dialect.header
         last_name = header[-1].encode() if header else None
@@ -97,7 +100,8 @@ class BlockParser:
                         self._note("rows with every cell empty are taken as blank lines.")
                         continue
                 elif cells[-1].strip() == last_name and tuple(map(cell_text, cells)) == header:
-                    self._note("rows that repeat the header are not counted.")
+                    if on_skip is not None:
+                        on_skip("repeated_header", 1)
                     continue
                 if len(cells) != self._width and not self._has_spare_separators(cells):
                     raise self._fault(block, offset, self._ragged(block, offset, cells))
@@ -193,6 +197,7 @@ class DelimitedTable(Table):
         head = opening_lines(content, options.limits, least=3)
         self._dialect = sniff(head, options, content.location.suffix)
         self.columns, self.decimal = self._dialect.names, self._dialect.decimal
+        self.is_nameless = self._dialect.is_nameless
         if not self.columns and b'"' in head.strip(b'"\r\n'[1:]):
             raise FourfoldError(
                 f"{self.name}, line 1: a quote opens a cell and does not close it. "
@@ -208,7 +213,7 @@ class DelimitedTable(Table):
         for message in self._dialect.notes:
             note(f"{self.name}: {message}")
         parser = BlockParser(self.name, self._dialect, picks, self._options.keep_empty_rows)
-        parser.is_ascii_only = not self._is_utf8
+        parser.is_ascii_only, parser.on_skip = not self._is_utf8, self.on_skip
         blocks = Blocks(self._content, self._dialect.grammar, self._options.limits)
         is_large = (self._content.location.size or 0) >= KERNELS_FROM_BYTES
         for index, block in enumerate(blocks.after(self._dialect.data_start)):

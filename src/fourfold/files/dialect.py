@@ -29,10 +29,11 @@ class Dialect:
     data_start: int
     """The offset of what follows the header."""
     header: tuple[str, ...] = ()
-    """The header as written, if there is one."""
+    """The header as written, if there is one and no row of data could equal it."""
     decimal: str | None = None
     notes: tuple[str, ...] = ()
     """What was judged, and the user should hear. Each follows the file's name."""
+    is_nameless: bool = False
 
 
 def cell_text(cell: bytes) -> str:
@@ -45,6 +46,9 @@ def sniff(head: bytes, options: ReadOptions, suffix: str = "") -> Dialect:
     delimiter = None if options.delimiter is None else _delimiter_byte(options.delimiter)
     if declared := _SEP_LINE.match(head, start):
         start, delimiter = declared.end(), declared[1] if delimiter is None else delimiter
+    # numpy.savetxt writes its header as a comment.
+    if head.startswith(b"# ", start) and options.header is not False:
+        start += 2
     if delimiter is None:
         delimiter = _likeliest_delimiter(head, start, options)
     grammar = Grammar(delimiter, options.quotes)
@@ -66,8 +70,14 @@ def sniff(head: bytes, options: ReadOptions, suffix: str = "") -> Dialect:
     elif not header.is_certain:
         notes.append("its first row is taken as data. If it is a header, use header=True.")
     decimal = options.decimal or decimal_mark(cell for row in body for cell in row)
-    written = header.names if header.is_present else ()
-    return Dialect(grammar, names, start, written, decimal, tuple(notes))
+    written = header.names if header.is_present and _is_unlike_data(header.names, body) else ()
+    return Dialect(grammar, names, start, written, decimal, tuple(notes), not header.is_present)
+
+
+def _is_unlike_data(names: tuple[str, ...], body: Sequence[Row]) -> bool:
+    """Whether a row that equals the header can only be a copy of it. pandas' `0,1` is not."""
+    values = {cell for row in body if tuple(row) != names for cell in row if cell}
+    return len(names) > 1 and not any(is_number(name) or name in values for name in names)
 
 
 def _delimiter_byte(given: str) -> bytes:

@@ -134,7 +134,18 @@ def count(source: Any, request: Request, progress: Progress | None = None) -> Ta
                 engine.update(**arguments(plan, batch))
 
         rows = plan.scan(add, progress)
-    return with_skipped(engine.freeze(), rows.skipped)
+    tallies = with_skipped(engine.freeze(), rows.skipped)
+    scored, positive = plan.names("scores"), settings.positive
+    if (
+        len(scored) == 1
+        and isinstance(positive, str)
+        and scored[0] in {*tallies.labels} - {positive}
+    ):
+        warn(
+            f"The scores are in the column {shown(scored[0])}, but are taken as those of the "
+            f"positive class {shown(positive)}. Check scores= and positive=."
+        )
+    return tallies
 
 
 def arguments(plan: Plan, batch: Batch) -> dict[str, Any]:
@@ -142,7 +153,10 @@ def arguments(plan: Plan, batch: Batch) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for role in ("truth", "pred", "scores", "weights"):
         columns = plan.columns(batch, role)
-        if len(columns) > 1:
+        if len(columns) > 1 and plan.has_nameless_scores:
+            # Positions are no labels, so these stand for 0..K-1, or follow the declared ones.
+            given[role] = np.stack([x.to_numpy(zero_copy_only=False) for x in columns.values()], 1)
+        elif len(columns) > 1:
             given[role] = columns
         elif columns:
             given[role] = as_grid(*columns.values())
@@ -182,7 +196,8 @@ def checked_snapshot(tallies: Tallies) -> Snapshot:
 def _warn_of_lookalikes(labels: Sequence[str]) -> None:
     first_seen: dict[Label, str] = {}
     for label in labels:
-        gist = parse_label(unicodedata.normalize("NFKC", label).casefold().removesuffix("."))
+        visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", label)))
+        gist = parse_label(visible.casefold().removesuffix("."))
         if (other := first_seen.setdefault(gist, label)) != label:
             pair = f"The labels {shown(other)} and {shown(label)}"
             if other.casefold() == label.casefold():
@@ -202,3 +217,9 @@ def _warn_of_lookalikes(labels: Sequence[str]) -> None:
                     f"{pair} look alike, and are counted apart. If they are one, correct the file."
                 )
             return
+    words = [label for label in labels if parse_label(label) == label]
+    if 0 < len(words) < len(labels) - len(words):
+        warn(
+            f"Most labels are numbers, but {listed(words, 3)} counts as a class too. "
+            "If it is none, correct the file, or skip such truths with ignore=."
+        )

@@ -44,7 +44,7 @@ class ExcelTable(Table):
         if not header.is_certain:
             taken_as = "a header" if header.is_present else "data"
             note(f"{self.name}: its first row is taken as {taken_as}.")
-        self.columns = header.names
+        self.columns, self.is_nameless = header.names, not header.is_present
         self.decimal = options.decimal or decimal_mark(chain.from_iterable(cells))
         self._rows = chain(sample[header.first_row + header.is_present :], self._rows)
 

@@ -115,6 +115,8 @@ def _looks_like_header(rows: Sequence[Row], at: int, expects_header: bool) -> bo
         return True
     # pandas names columns 0, 1, 2 when they have no names.
     counted = list(first) == [str(position) for position in range(len(first))]
+    if len(first) > 1 and list(first) == ["", *map(str, range(len(first) - 1))]:
+        return True
     if counted and any("." in cell for _, cells in columns for cell in cells):
         return True
     names = list(filter(None, first))

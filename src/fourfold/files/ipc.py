@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fourfold.errors import FourfoldError
 from fourfold.files.content import Content
 from fourfold.files.frames import StreamTable, stream_table
 from fourfold.files.locations import Location
@@ -22,6 +23,11 @@ class IpcFileTable(ArrowTable):
             reader = pa.ipc.open_file(file)
             super().__init__(location.name, reader.schema)
             self._batches: int = reader.num_record_batches
+        if b"fourfold" in (self.schema.metadata or {}):
+            raise FourfoldError(
+                f"{location.name} holds saved counts. Read it with `fourfold report`, "
+                "or in Python with fourfold.load."
+            )
         self._bytes_a_batch = (location.size or 0) / max(self._batches, 1)
 
     def parts(self, picks: Sequence[Pick]) -> Iterator[TablePart]:

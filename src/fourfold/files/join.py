@@ -76,6 +76,7 @@ class Join:
     def rows(self, sources: Sequence[Rows], progress: Progress | None) -> Rows:
         """The rows whose id is in every source, in any order. `progress` hears of the copying."""
         textual = any(source.textual for source in sources)
+        self._skipped = sources[0].skipped
         parts = as_parts(self._batches(sources, progress))
         return Rows(sources[0].name, parts, textual, stored_bytes=1, skipped=self._skipped)
 

@@ -157,6 +157,9 @@ def _arrow_type(values: Sequence[Any], kind: Kind) -> Any:
         return pa.list_(_arrow_type([x for x in items if not isinstance(x, list)], kind))
     if kind is Kind.NUMBER and type(value) is int:
         return pa.float64()
+    if kind is Kind.VALUE and type(value) is float:
+        # As a float, a long id would lose digits. Asking for text makes pyarrow decline.
+        return pa.string()
     return _SCALAR_TYPES.get(type(value), pa.string())
 
 

@@ -1,6 +1,7 @@
 """Several sources side by side, row for row."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from fourfold.errors import FourfoldError
 from fourfold.files.rows import Batch, Rows, as_parts
@@ -9,7 +10,7 @@ from fourfold.files.rows import Batch, Rows, as_parts
 def paired(sides: Sequence[Rows]) -> Rows:
     """The columns of all the sides, which must have equally many rows."""
     textual = any(side.textual for side in sides)
-    return Rows(sides[0].name, as_parts(_batches(sides)), textual, sides[0].stored_bytes)
+    return replace(sides[0], parts=as_parts(_batches(sides)), textual=textual)
 
 
 def _batches(sides: Sequence[Rows]) -> Iterator[Batch]:

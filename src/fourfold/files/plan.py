@@ -1,5 +1,6 @@
 """Which columns play which role, in which sources, and how those sources' rows go together."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -28,7 +29,7 @@ class Plan:
         self._wanted: dict[Source, dict[str, Column]] = {}
         self._sides: dict[Source, str] = {}
         self._roles: dict[str, dict[str, str]] = {}
-        self.has_numeric_labels = False
+        self.has_numeric_labels = self.has_nameless_scores = False
 
     def __enter__(self) -> "Plan":
         return self
@@ -86,6 +87,8 @@ class Plan:
                 raise FourfoldError(f"{role}= names the column {shown(found)} twice. Name it once.")
             keys[found] = key = f"{role}{len(keys)}"
             self._wanted[source][key] = column
+            if role == "scores":
+                self.has_nameless_scores = source.is_nameless
             if role == "truth" and not source.is_empty:
                 self.has_numeric_labels = not source.holds_text(column)
 
@@ -147,10 +150,10 @@ class Plan:
         """Call once. `numbered` adds the columns "file" and "row", for the first source."""
         if self.request.on and len(self._wanted) == 1:
             raise FourfoldError("on= joins two files. Name the other with truth_file=.")
-        sides = []
+        sides, skipped = [], Counter[str]()
         for place, (source, columns) in enumerate(self._wanted.items()):
             ids = {f"id{at}": column for at, column in enumerate(self._id_columns(place))}
-            side = source.select(ids | columns)
+            side = source.select(ids | columns, skipped)
             sides.append(side.numbered() if numbered and not place else side)
         if len(sides) == 1:
             return sides[0]

@@ -56,7 +56,7 @@ class Rows:
     """True where some labels come from text, so that all must be counted as text."""
     stored_bytes: float | None = None
     skipped: Counter[str] = field(default_factory=Counter)
-    """The rows that a join left out, by reason. Complete once the parts have been read."""
+    """The rows that were left out, by reason. Complete once the parts have been read."""
 
     def in_order(self) -> Iterator[Batch]:
         for part in self.parts:

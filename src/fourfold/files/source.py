@@ -1,6 +1,7 @@
 """Any source as one table: files, shards, partitions or a frame."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
@@ -75,6 +76,7 @@ class Source:
         self.textual = table.textual or any(
             FORMS.get(location.suffix) in TEXTUAL_FORMS for location in self._locations[1:]
         )
+        self.is_nameless = table.is_nameless
         self.is_empty = not self.columns
         """True for a stream with no batches, which has no columns either."""
 
@@ -139,12 +141,18 @@ class Source:
             return any(isinstance(value, str) for value in self._partition_values(found).values())
         return self._first.table.holds_text(found[0])
 
-    def select(self, columns: Mapping[str, Column]) -> Rows:
+    def select(self, columns: Mapping[str, Column], skipped: Counter[str]) -> Rows:
         """The rows of these columns, under the same keys. Call it once."""
+        lock = threading.Lock()
+
+        def on_skip(reason: str, rows: int) -> None:
+            with lock:
+                skipped[reason] += rows
+
         sizes = [location.size for location in self._locations]
         size = None if None in sizes else sum(filter(None, sizes))
-        parts = iter(()) if self.is_empty else self._parts(columns)
-        return Rows(self.name, parts, self.textual, size)
+        parts = iter(()) if self.is_empty else self._parts(columns, on_skip)
+        return Rows(self.name, parts, self.textual, size, skipped)
 
     def _find(self, shard: _Shard, column: Column) -> list[int] | str:
         """The positions that have the column's name, or else the partition key that has it."""
@@ -164,7 +172,9 @@ class Source:
         texts = list({location.partition.get(key) or "" for location in self._locations} - {""})
         return dict(zip(texts, typed_labels(texts), strict=True))
 
-    def _parts(self, columns: Mapping[str, Column]) -> Iterator[Part]:
+    def _parts(
+        self, columns: Mapping[str, Column], on_skip: Callable[[str, int], None]
+    ) -> Iterator[Part]:
         partition_values: dict[str, dict[str | None, Any]] = {}
         for shard in chain([self._first] * self._first_is_wanted, self._shards()):
             if shard.table.textual and not self.textual:
@@ -180,6 +190,7 @@ class Source:
                         partition_values[name] = self._partition_values(name)
                     text = shard.content.location.partition[name]
                     constants[key] = partition_values[name].get(text)
+            shard.table.on_skip = on_skip
             selection = _Selection(shard.table, columns, found, constants)
             for part in shard.table.parts(selection.picks):
                 shard.use(+1)

@@ -81,6 +81,10 @@ class Table(ABC):
     decimal: str | None = None
     matrix: int | None = None
     """The column that stands for the whole of an array with several values a row."""
+    is_nameless = False
+    """True where the columns' names are only their positions."""
+    on_skip: Callable[[str, int], None] | None = None
+    """Told of rows that the reader leaves out: why, and how many."""
     advice = ""
     """A sentence for when a column is not found."""
 
