@@ -10,7 +10,14 @@ import pytest
 from support import naive
 
 from fourfold.inputs.coding import encode
-from fourfold.kernels.counting import count_cells, count_known, count_packed, count_two_classes
+from fourfold.kernels.counting import (
+    NARROW_CELLS,
+    WIDE_CELLS,
+    count_cells,
+    count_known,
+    count_packed,
+    count_two_classes,
+)
 from fourfold.kernels.deciding import apply_threshold, argmax_planes, argmax_rows
 from fourfold.kernels.encoding import encode_bytes, mark_nulls
 
@@ -31,18 +38,23 @@ def guarded(array):
     return copy
 
 
-@pytest.mark.parametrize("dtype", ["u1", "u8"])
-@pytest.mark.parametrize("diagonal", [None, 64])
-def test_count_cells(dtype, diagonal):
-    for rows in SIZES:
+@pytest.mark.parametrize(
+    ("dtype", "places", "bytewise"),
+    [("u1", NARROW_CELLS, False), ("u8", WIDE_CELLS, False), ("u8", WIDE_CELLS, True)],
+)
+def test_count_cells(dtype, places, bytewise):
+    for rows in [*SIZES, 40_000]:
         truth, pred = (guarded(random.integers(3, 11, rows).astype(dtype)) for _ in range(2))
-        copy_bits = 0 if diagonal else 2
-        out = np.zeros(96 if diagonal else 256, np.uint32)
-        arguments = None, None, (3, 3, 0), (3, 3, 0), copy_bits, diagonal
+        copy_bits, carries = (0, np.zeros(rows // 32 + 2, np.uint32)) if bytewise else (2, None)
+        out = np.zeros(96, np.uint8) if bytewise else np.zeros(256, np.uint32)
+        arguments = None, None, (3, 3, 0), (3, 3, 0), copy_bits, places, carries
         assert count_cells(truth, pred, *arguments, out) == rows
-        table = out[: 64 << copy_bits].reshape(8, 8, -1).sum(axis=2)
-        if diagonal:
-            table += np.diag(out[64:].reshape(8, 4).sum(axis=1))
+        counts = out.astype(int)
+        if bytewise:
+            np.add.at(counts, carries[1 : carries[0] + 1], 256)
+        table = counts[: 64 << copy_bits].reshape(8, 8, -1).sum(axis=2)
+        if bytewise:
+            table += np.diag(counts[64:].reshape(8, 4).sum(axis=1))
         found = {(t + 3, p + 3): table[t, p] for t, p in zip(*table.nonzero(), strict=True)}
         assert found == naive.cells(truth, pred)[0]
         for column, stray in ((truth, 11), (pred, 2), (pred, np.iinfo(dtype).max)):
@@ -56,7 +68,8 @@ def test_count_cells_with_groups_and_weights():
     for rows in SIZES:
         truth, pred, by = (guarded(random.integers(0, 4, rows, np.uint64)) for _ in range(3))
         weights, out = guarded(random.random(rows).round(1)), np.zeros(4 * 64)
-        assert count_cells(truth, pred, by, weights, (0, 0, 0), (2, 2, 2), 0, None, out) == rows
+        arguments = truth, pred, by, weights, (0, 0, 0), (2, 2, 2), 0, WIDE_CELLS, None, out
+        assert count_cells(*arguments) == rows
         table = out.reshape(4, 4, 4, 4)
         found = {
             (t, p, g): table[g, t, p, :2].sum()
@@ -64,7 +77,7 @@ def test_count_cells_with_groups_and_weights():
         }
         assert found == naive.cells(truth, pred, weights, by)[0]
         by[-1] = 4
-        assert count_cells(truth, pred, by, weights, (0, 0, 0), (2, 2, 2), 0, None, out) < rows
+        assert count_cells(*arguments) < rows
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])

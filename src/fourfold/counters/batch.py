@@ -61,8 +61,10 @@ class Batch:
             return list(pairwise(sorted(edges)))
         if self.scores is not None and width == 1:
             most = 4 * _SCRATCH_ROWS
+        elif self.scores is not None and (self._scored or not self.scores.is_plain):
+            most = max(_SCRATCH_SCORES // width, 1)
         elif self.scores is not None:
-            most = min(_SCRATCH_ROWS, max(_SCRATCH_SCORES * (1 if self._scored else 4) // width, 1))
+            most = _SCRATCH_ROWS
         elif self.weights is None and len(labels) < 4 and all(c.is_plain for c in labels):
             most = _PLAIN_ROWS
         else:

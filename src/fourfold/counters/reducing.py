@@ -7,7 +7,13 @@ import numpy as np
 from fourfold.inputs.arrays import Array
 from fourfold.inputs.arrow import Bits
 from fourfold.inputs.coding import Coded
-from fourfold.kernels.counting import count_cells, count_packed, count_two_classes
+from fourfold.kernels.counting import (
+    NARROW_CELLS,
+    WIDE_CELLS,
+    count_cells,
+    count_packed,
+    count_two_classes,
+)
 from fourfold.tallies.cells import Cells
 from fourfold.tallies.sums import Floats, add_pairs, as_pairs
 
@@ -81,11 +87,15 @@ def _by_table(axes: list[Coded], weights: Array | None, rows: int) -> Entries | 
     plain = weights is None and group is None and truth.low == pred.low
     wide = plain and bits > _WIDE_BITS and rows > _FEW_ROWS
     copy_bits = 0 if rows < 32 * size else min(max(14 - bits, 0), 3 if weights is None else 2)
+    carries = np.zeros(rows // 256 + 2, np.uint32) if wide else None
     table: Array
-    if weights is None:
-        table = np.zeros((size << copy_bits) + wide * (4 << truth.bits), np.uint32)
+    if wide:
+        table = np.zeros(size + (4 << truth.bits), np.uint8)
+    elif weights is None:
+        table = np.zeros(size << copy_bits, np.uint32)
     else:
         table = np.zeros(4 * size << copy_bits)
+    narrow = bits + copy_bits <= 16 and not wide and truth.codes.itemsize <= 2
     done = count_cells(
         truth.codes,
         pred.codes,
@@ -94,21 +104,30 @@ def _by_table(axes: list[Coded], weights: Array | None, rows: int) -> Entries | 
         (truth.wrapped_low, pred.wrapped_low, group.wrapped_low if group else 0),
         (truth.bits, pred.bits, group.bits if group else 0),
         copy_bits,
-        size if wide else None,
+        NARROW_CELLS if narrow else WIDE_CELLS,
+        carries,
         table,
     )
     if done < rows:
         return done
     if weights is not None:
         return _weighted_entries(table.reshape(size, -1, 4), axes)
-    if wide:
-        hits = table[size:].reshape(-1, 4).sum(axis=1, dtype=np.uint32)[: 1 << pred.bits]
-        table = table[:size]
-        table[:: (1 << pred.bits) + 1][: len(hits)] += hits
-    elif copy_bits:
+    if carries is not None:
+        return _wide_entries(table, carries, axes)
+    if copy_bits:
         table = np.einsum("ij->i", table.reshape(size, -1))
     cells = (table != 0).nonzero()[0]
     return Entries(_split(cells, axes), table[cells].astype(np.int64))
+
+
+def _wide_entries(table: Array, carries: Array, axes: list[Coded]) -> Entries:
+    wrapped, times = np.unique(carries[1 : carries[0] + 1], return_counts=True)
+    cells = (table != 0).nonzero()[0]
+    rows = np.concatenate([table[cells], 256 * times], dtype=np.int64)
+    cells, size = np.concatenate([cells, wrapped]), 1 << axes[0].bits + axes[1].bits
+    aside = (cells >= size).nonzero()[0]
+    cells[aside] = (cells[aside] - size >> 2) * ((1 << axes[1].bits) + 1)
+    return Entries(_split(cells, axes), rows)
 
 
 def _weighted_entries(table: Array, axes: list[Coded]) -> Entries:

@@ -55,6 +55,13 @@ class Scores:
     def edges(self) -> Sequence[int]:
         return [edge for column in self._columns for edge in column.edges]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether kernels can read any piece where it lies."""
+        if self._columns or type(self._array) is not np.ndarray:
+            return False
+        return self._array.dtype in (np.float32, np.float64) and self._array.flags.c_contiguous
+
     def reorder(self, order: Sequence[int]) -> None:
         self._columns = [self._columns[place] for place in order]
 

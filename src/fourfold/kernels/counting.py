@@ -12,13 +12,14 @@ from fourfold.kernels.lanes import as_bits, convert, load_lanes, splat, store_la
 Array = NDArray[Any]
 
 LOOKUP_HEADER = 3
-_BLOCK, _LANES = 128, 32
+_SHORT_BLOCK, _LONG_BLOCK, _LANES = 128, 512, 32
 _BYTES_AHEAD = 2048
-_PLACES = np.arange(_LANES, dtype=np.uint32)
+NARROW_CELLS, WIDE_CELLS = (np.arange(_LANES, dtype=kind) for kind in (np.uint16, np.uint32))
+"""The places in a vector, in a type that can number all the entries of the table."""
 
 
 @inline
-def _codes(array: Array, row: int, low: int, bits: int) -> tuple[Any, Any]:
+def _codes(array: Array, row: int, low: int, bits: int, places: Array) -> tuple[Any, Any]:
     """A vector of codes from zero, and whether any lies outside its range."""
     # The scatter reads no input, so without this memory would idle for half of every block.
     for byte in range(0, _LANES * item_size(array), 64):
@@ -26,7 +27,7 @@ def _codes(array: Array, row: int, low: int, bits: int) -> tuple[Any, Any]:
     kind = array.dtype.type
     codes = load_lanes(array, row, _LANES) - splat(kind(low), _LANES)
     outside = (codes & splat(kind(-1 << bits), _LANES)) != splat(kind(0), _LANES)
-    return convert(np.uint32, codes), as_bits(outside) != 0
+    return convert(places.dtype.type, codes), as_bits(outside) != 0
 
 
 @inline
@@ -36,8 +37,8 @@ def _code(array: Array, row: int, low: int) -> Any:
 
 
 @inline
-def _everywhere(value: int) -> Any:
-    return splat(np.uint32(value), _LANES)
+def _all(value: int, places: Array) -> Any:
+    return splat(places.dtype.type(value), _LANES)
 
 
 @kernel
@@ -49,34 +50,38 @@ def count_cells(
     lows: tuple[int, int, int],
     bits: tuple[int, int, int],
     copy_bits: int,
-    diagonal: int | None,
+    places: Array,
+    out_carries: Array | None,
     out: Array,
 ) -> int:
     """Count rows until a block has a code outside its range, and return how many were counted.
 
     A column's range is 2**bits codes from its low. `out` has the axes (group, truth, prediction,
     copy): with several copies, a run of equal rows does not wait on its own last store. Weighted,
-    a last axis holds the sum, what rounding lost, and the rows. Where `diagonal` is given, hits go
-    to a compact table at that cell, since the diagonal of a wide one fits in no cache.
+    a last axis holds the sum, what rounding lost, and the rows.
+
+    A table that fits in no cache is given `out_carries`. It then holds bytes, and hits go to four
+    compact copies of the diagonal after its end. Each byte that wraps round is noted among the
+    carries, whose first entry is their number.
     """
-    cells = on_stack(np.uint32, _BLOCK)
-    truth_shift, copies = copy_bits + bits[1], (1 << copy_bits) - 1
-    group_shift, places = truth_shift + bits[0], load_lanes(_PLACES, 0, _LANES)
-    for start in range(0, len(truth), _BLOCK):
-        size, first, stray = min(_BLOCK, len(truth) - start), np.uint64(start), False
+    cells, order = on_stack(places.dtype.type, _LONG_BLOCK), load_lanes(places, 0, _LANES)
+    truth_shift, copies = copy_bits + bits[1], order & _all((1 << copy_bits) - 1, places)
+    group_shift = truth_shift + bits[0]
+    block = _LONG_BLOCK if item_size(truth) + item_size(pred) <= 4 else _SHORT_BLOCK
+    for start in range(0, len(truth), block):
+        size, first, stray = min(block, len(truth) - start), np.uint64(start), False
         whole = size & -_LANES
         for i in range(0, whole, _LANES):
-            truths, stray_truth = _codes(truth, start + i, lows[0], bits[0])
-            preds, stray_pred = _codes(pred, start + i, lows[1], bits[1])
+            truths, stray_truth = _codes(truth, start + i, lows[0], bits[0], places)
+            preds, stray_pred = _codes(pred, start + i, lows[1], bits[1], places)
             stray |= stray_truth | stray_pred
-            found = truths << _everywhere(truth_shift) | preds << _everywhere(copy_bits)
-            found = found | places & _everywhere(copies)
+            found = truths << _all(truth_shift, places) | preds << _all(copy_bits, places) | copies
             if groups is not None:
-                keys, stray_key = _codes(groups, start + i, lows[2], bits[2])
-                found, stray = found | keys << _everywhere(group_shift), stray | stray_key
-            if diagonal is not None:
-                aside = truths << _everywhere(2) | places & _everywhere(3)
-                found = where(truths == preds, aside + _everywhere(diagonal), found)
+                keys, stray_key = _codes(groups, start + i, lows[2], bits[2], places)
+                found, stray = found | keys << _all(group_shift, places), stray | stray_key
+            if out_carries is not None:
+                aside = truths << _all(2, places) | order & _all(3, places)
+                found = where(truths == preds, aside + _all(1 << group_shift, places), found)
             store_lanes(cells, i, found)
         for i in range(whole, size):
             t, p = _code(truth, start + i, lows[0]), _code(pred, start + i, lows[1])
@@ -85,12 +90,19 @@ def count_cells(
             cells[i] = g << group_shift | t << truth_shift | p << copy_bits
         if stray:
             return start
-        if weights is None:
+        if out_carries is not None:
+            for i in range(size):
+                cell = cells[i]
+                count = out[cell] = np.uint8(out[cell] + 1)
+                if not count:
+                    out_carries[0] += 1
+                    out_carries[out_carries[0]] = cell
+        elif weights is None:
             for i in range(size):
                 out[cells[i]] += np.uint32(1)
         else:
-            for byte in range(0, _BLOCK * item_size(weights), 64):
-                prefetch(address_of(weights) + (start + 2 * _BLOCK) * item_size(weights) + byte)
+            for byte in range(0, block * item_size(weights), 64):
+                prefetch(address_of(weights) + (start + 2 * block) * item_size(weights) + byte)
             for i in range(size):
                 at, weight = np.uint64(cells[i]) << np.uint64(2), weights[first + np.uint64(i)]
                 before = out[at]
@@ -112,22 +124,26 @@ def count_two_classes(truth: Array, pred: Array, out: Array) -> int:
     per_word: int = 8 // item_size(truth)
     lane = ~np.uint64(0) >> np.uint64(64 - lane_bits)
     ones = ~np.uint64(0) // lane
-    words = len(truth) // per_word
+    # Two halves at once, since memory serves four streams faster than two.
+    half = len(truth) // per_word // 2
     # A byte lane holds the sum of 255 words.
-    step = 224 if item_size(truth) == 1 else 4096
-    for start in range(0, words, step):
-        truths = preds = both = seen = np.uint64(0)
+    step = 112 if item_size(truth) == 1 else 2048
+    for start in range(0, half, step):
+        truths = preds = both = seen = far_seen = np.uint64(0)
         truth_at, pred_at = address_of(truth) + 8 * start, address_of(pred) + 8 * start
-        for word in range(min(step, words - start)):
+        for word in range(min(step, half - start)):
             t, p = load(np.uint64, truth_at + 8 * word), load(np.uint64, pred_at + 8 * word)
             truths, preds, both, seen = truths + t, preds + p, both + (t & p), seen | t | p
-        if seen & ~ones:
-            return start * per_word
+            far = 8 * (half + word)
+            t, p = load(np.uint64, truth_at + far), load(np.uint64, pred_at + far)
+            truths, preds, both, far_seen = truths + t, preds + p, both + (t & p), far_seen | t | p
+        if (seen | far_seen) & ~ones:
+            return (start if seen & ~ones else half + start) * per_word
         for shift in range(0, 64, lane_bits):
             out[0] += truths >> np.uint64(shift) & lane
             out[1] += preds >> np.uint64(shift) & lane
             out[2] += both >> np.uint64(shift) & lane
-    for row in range(words * per_word, len(truth)):
+    for row in range(2 * half * per_word, len(truth)):
         if truth[row] > 1 or pred[row] > 1:
             return row
         out[0] += truth[row]
