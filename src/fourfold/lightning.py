@@ -14,7 +14,7 @@ from lightning.pytorch import Callback
 from lightning.pytorch.utilities import CombinedLoader
 from torch.utils.data import DistributedSampler
 
-from fourfold.torch import update
+from fourfold.torch import _is_distributed, update
 
 __all__ = ["LogMetrics"]
 
@@ -145,10 +145,6 @@ class LogMetrics(Callback):  # type: ignore[misc]
             values = self._metrics.values(snapshot, f"{self._prefix}{name}/")
             # The ranks agree already. Lightning warns unless it syncs, and a maximum never rounds.
             module.log_dict(values, sync_dist=True, reduce_fx="max")
-
-
-def _is_distributed() -> bool:
-    return bool(dist.is_available() and dist.is_initialized())
 
 
 def _gathered(counters: dict[int, Any]) -> dict[int, Any]:

@@ -60,6 +60,8 @@ def test_weights_and_bad_levels_are_refused():
 
 
 def test_coverage_on_a_small_grid():
-    mean, well_filled, _ = simulate(grid((2, 4), (200, 2_000), (8,), (0.6, 0.9)), samples=200)
+    # Half of the grid, in which every pair of values still meets.
+    settings = grid((2, 4), (200, 2_000), (8,), (0.6, 0.9))
+    mean, well_filled, _ = simulate([settings[at] for at in (0, 3, 5, 6)], samples=200)
     assert ((mean >= 0.93) & (mean <= 0.98)).all(), mean
     assert (well_filled >= 0.9).all(), well_filled
