@@ -86,15 +86,73 @@ def test_watch_counts_as_eval_does(tmp_path):
     assert ff.load(tmp_path / "saved") == ff.evaluate(path, truth="y", scores="out.s", **options)
 
 
-def test_a_window_types_its_labels_and_keys_as_the_whole_does(tmp_path):
+def test_a_window_types_its_own_labels_and_its_keys_as_the_whole_does(tmp_path):
     path = appended(tmp_path / "a.csv", ["y,p,g", "x,x,eu", "1,1,7", "0,1,7"])
     last, *_ = replay(path, *PLAIN, "--by", "g", "--window", 2, "--metric", "recall[x]")
-    assert last["window"]["labels"] == ["0", "1"]
+    assert last["window"]["labels"] == [0, 1]
     assert [group["key"] for group in last["window"]["groups"]] == [{"g": "7"}]
     assert (last["window"]["metrics"], last["total"]["metrics"]) == (
         {"recall[x]": None},
         {"recall[x]": 1},
     )
+
+
+@pytest.mark.parametrize("stray", ["x,x", "1,error", "2,1"])
+@pytest.mark.parametrize("rule", ["f1 < 0.5", "f1 drops below 0.9"])
+def test_stray_labels_do_not_silence_an_alert(tmp_path, stray, rule):
+    right, wrong = ["1,1", "0,0"] * 40, ["1,0", "0,1"] * 20
+    path = appended(tmp_path / "a.csv", ["y,p", *right, *[stray, *wrong] * 4])
+    last, changes, messages = replay(path, *PLAIN, "--window", 100, "--step", 20, "--alert", rule)
+    assert [alert["state"] for alert in changes] == ["firing"]
+    assert (last["total"]["rows"], "cannot be judged" in messages) == (244, False)
+    assert messages.count("these are words") == (stray != "2,1")
+    assert messages.count("takes 1 as the positive class") == 1
+
+
+@pytest.mark.parametrize("rule", ["accuracy < 0.5", "accuracy drops below 0.9"])
+def test_an_alert_keeps_its_group_when_a_stray_key_makes_the_keys_text(tmp_path, rule):
+    wrong = ["1,0,7"] * 200
+    path = appended(tmp_path / "a.csv", ["y,p,g", *wrong, "1,1,x", *wrong, *["1,1,7"] * 400])
+    flags = ["--by", "g", "--window", 100, "--step", 50, "--alert", f"{rule} for each group"]
+    last, changes, _ = replay(path, *PLAIN, *flags)
+    assert ([alert["state"] for alert in changes], last["alerts"]) == (["firing", "resolved"], [])
+
+
+def test_a_stray_word_makes_no_misses_however_the_stream_is_cut(tmp_path, monkeypatch):
+    right = ["1,1.0", "0,0.0"] * 40
+    lines = ["y,p", *right, "1,error", *right, *right]
+    flags = [*PLAIN, "--window", 100, "--step", 20, "--alert", "accuracy < 0.9"]
+    last, changes, _ = replay(appended(tmp_path / "a.csv", lines), *flags)
+    assert (changes, last["total"]["metrics"]["accuracy"]) == ([], 240 / 241)
+    assert (last["window"]["labels"], last["window"]["metrics"]["f1"]) == ([0, 1], 1)
+    monkeypatch.setattr(followed, "_BLOCK", 97)
+    for part in (lines[:90], lines[90:]):
+        again = replay(appended(tmp_path / "b.csv", part), *flags, "--state", tmp_path / "state")
+    assert again[:2] == (last, [])
+
+
+@pytest.mark.parametrize("flag", ["--truth", "--pred", "--by", "--id"])
+@pytest.mark.parametrize("events", [3, 150])
+def test_a_field_that_no_event_has_is_pointed_out_once(tmp_path, flag, events):
+    path = appended(tmp_path / "a", [{"id": n, "y": 1, "p": 1, "g": 1} for n in range(events)])
+    flags = {"--truth": "y", "--pred": "p", "--by": "g", "--id": "id", flag: "oops"}
+    *_, messages = replay(path, *(word for pair in flags.items() for word in pair))
+    assert messages.count("No event") == 1
+    assert f"'oops', which {flag} names" in messages
+
+
+def test_a_run_that_brings_only_labels_is_not_warned(tmp_path):
+    path, flags = tmp_path / "a", [*PLAIN, "--id", "id", "--state", tmp_path / "state"]
+    for events in ([{"id": 1, "p": 1, "y": 1}, {"id": 2, "p": 1}], [{"id": 2, "y": 1}]):
+        assert replay(appended(path, events), *flags)[2] == ""
+
+
+@pytest.mark.parametrize("header", ["y,p", '"y","p"\r', "\ufeffy,p"])
+def test_a_repeated_header_is_no_row(tmp_path, header):
+    path = appended(tmp_path / "a.csv", ["y,p", "1,1", header, "0,1"])
+    last, _, messages = replay(path, *PLAIN)
+    assert (last["total"]["labels"], last["total"]["skipped"]) == ([0, 1], {"malformed": 1})
+    assert "line 3: It repeats the header." in messages
 
 
 def test_any_size_of_block_gives_one_result(tmp_path, monkeypatch):

@@ -56,6 +56,24 @@ def test_a_rule_in_event_time():
     assert seen[0].to_dict()["time"] == "2023-11-14T22:46:00Z"
 
 
+@pytest.mark.parametrize(("rule", "positive"), [("recall[fruad]", None), ("recall", "fruad")])
+def test_a_label_that_no_row_has_is_pointed_out_once(rule, positive):
+    counter = ff.ConfusionCounter(positive=positive)
+    monitor, _ = watching(f"{rule} < 0.8", "recall[fraud] < 0.8", counter=counter)
+    with pytest.warns(UserWarning, match="'fruad', which no row.*'fraud', 'ok'") as caught:
+        monitor.update(["fraud", "ok"] * 200, ["ok"] * 400)
+    assert len(caught) == 1
+
+
+def test_a_few_stray_labels_leave_the_positive_class_to_alerts_and_history():
+    monitor, seen = watching("recall < 0.8")
+    with pytest.warns(UserWarning, match="takes 1 as the positive class"):
+        monitor.update([1] * 99 + [-1], [0] * 100)
+    assert story(seen) == [("firing", 100)]
+    assert monitor.history("recall")["recall"].to_pylist() == [0]
+
+
+@pytest.mark.filterwarnings("ignore:.*which no row has had")
 def test_too_few_rows_and_undefined_values_are_no_data():
     monitor, seen = watching("accuracy < 0.8", min_rows=101)
     other, also_seen = watching("recall[7] < 0.8", "recall[0] < 0.8")

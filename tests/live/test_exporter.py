@@ -47,3 +47,11 @@ def test_the_series_stay_bounded_while_classes_and_groups_come_and_go():
     assert len({each[1] for each in series if each[0] == "fourfold_window_class_rows"}) == 100
     assert len({each[1] for each in series if each[0] == "fourfold_window_group_rows"}) == 100
     assert registry.get_sample_value("fourfold_window_omitted") == 300
+
+
+def test_a_stray_label_that_has_left_the_window_ends_no_series():
+    monitor = ff.Monitor(window=2, step=1)
+    monitor.update([7, 0, 1], [7, 0, 1])
+    families = {family.name: family for family in monitor.collector().collect()}
+    samples = families["fourfold_window_metric"].samples
+    assert {"f1", "f1.macro"} <= {sample.labels["metric"] for sample in samples}

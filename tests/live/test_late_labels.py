@@ -284,3 +284,16 @@ def test_constants_that_are_kept_twice_agree():
         kernel.NO_ID,
     )
     assert (join._PANE, join._STATE, join._TRUTH) == (kernel.PANE, kernel.STATE, kernel.TRUTH)
+
+
+@pytest.mark.parametrize("arguments", [(1, 1), ([1], "ok"), ([1], np.int64(1))])
+@pytest.mark.parametrize("method", ["add_predictions", "add_labels"])
+def test_one_bare_value_is_told_to_come_in_a_list(method, arguments):
+    with pytest.raises(ff.FourfoldError, match=rf"even for one event, as in {method}"):
+        getattr(ff.Monitor(), method)(*arguments)
+
+
+@pytest.mark.parametrize("kind", ["MultilabelCounter", "PairedCounter"])
+def test_other_counters_are_told_that_they_have_no_monitor(kind):
+    with pytest.raises(ff.FourfoldError, match=f"no monitor for a {kind}"):
+        ff.Monitor(getattr(ff, kind)(), window=100)

@@ -93,6 +93,25 @@ def test_an_ambiguous_date_asks_for_its_format():
     assert read_times("01/08/2021 12:00", 1, "%d/%m/%Y %H:%M")[0] == micros(NOON)
 
 
+@pytest.mark.parametrize("form", ["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S"])
+@pytest.mark.parametrize("kind", [str, int, float])
+@pytest.mark.parametrize("column", [list, np.array, pa.array])
+def test_a_date_in_bare_digits_asks_for_its_format(form, kind, column):
+    day = NOON.replace(hour=0)
+    times = column([kind(SECONDS), kind(day.strftime(form))])
+    with pytest.raises(ff.FourfoldError, match=rf'time\[1\].*date or an epoch.*"{form}"'):
+        read_times(times, 2, None)
+    assert read_times(times[1:], 1, form)[0] == micros(day)
+    assert read_times(times[1:], 1, "ms")[0] == int(day.strftime(form)) * 1000
+
+
+def test_other_times_of_that_size_are_not_ambiguous():
+    assert read_times([20_269_999, "1970-08-23"], 2, None).tolist() == [
+        20_269_999 * 10**6,
+        234 * 86_400 * 10**6,
+    ]
+
+
 def test_a_named_unit_overrules_the_size():
     assert read_times([1500], 1, "ms")[0] == 1_500_000
 

@@ -90,11 +90,12 @@ def test_a_label_leaves_with_its_last_row():
     assert monitor.total().labels == ("cat", "dog")
 
 
-def test_a_window_takes_its_positive_class_from_the_whole():
+def test_a_window_has_its_own_positive_class_and_the_classes_of_scores(tmp_path):
     monitor = ff.Monitor(window=2, step=1)
     monitor.update([2, 0, 1], [2, 0, 1])
     assert monitor.snapshot().labels == (0, 1)
-    assert monitor.snapshot().positive is None
+    monitor.snapshot().save(tmp_path / "window")
+    assert (monitor.snapshot().positive, ff.load(tmp_path / "window").positive) == (1, 1)
 
     monitor = ff.Monitor(ff.ConfusionCounter(positive="bad", score_type="logit"), window=1)
     monitor.update(["good", "bad"], scores=[-1.0, -1.0])

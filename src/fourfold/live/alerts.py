@@ -2,15 +2,19 @@
 
 import datetime
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
 
-from fourfold.errors import FourfoldError
+from fourfold.counters.engine import Engine
+from fourfold.errors import FourfoldError, listed, shown
 from fourfold.inputs.labels import GroupKey
+from fourfold.inputs.spelling import parse_label
+from fourfold.live import views
 from fourfold.live.panes import Panes
 from fourfold.live.rules import Rule, trials
 from fourfold.live.spans import Grid
@@ -99,6 +103,38 @@ class Watcher:
         self._cases: dict[GroupKey, _Case] = {}
         self.problem: str | None = None
         """Why the last step could not be judged, if a rule does not fit the rows."""
+        self._label_checked = self._met_strays = self._told_of_strays = False
+
+    def doubts(self, total: Engine) -> Iterator[str]:
+        """Warnings that the rule may not mean what was meant. Each is given once."""
+        if unseen := self._unseen_label(total):
+            yield unseen
+        if self._met_strays and not self._told_of_strays:
+            self._told_of_strays = True
+            yield (
+                f"The alert {self.rule.text!r} takes 1 as the positive class, though a few rows "
+                "have other labels than 0 and 1. Name the class with positive= (--positive), or "
+                "refuse such rows with labels= (--labels)."
+            )
+
+    def _unseen_label(self, total: Engine) -> str | None:
+        name, settings = self.rule.subject, total.settings
+        if self._label_checked or total.rows < max(self._policy.min_rows, 1):
+            return None
+        self._label_checked = True
+        if isinstance(name, str) or settings.labels is not None:
+            return None
+        label = settings.positive if views.needs_positive(name) else name.label
+        seen = [x for x in total.labels if x is not None]
+        fixed = total.layout.classes if total.layout and not total.layout.single else ()
+        known = {parse_label(x) for x in (*seen, *fixed) if x is not None}
+        if label is None or parse_label(label) in known:
+            return None
+        return (
+            f"The alert {self.rule.text!r} is for the label {shown(label)}, which no row has had "
+            f"so far. The labels are {listed(sorted(seen))}. If it is spelt rightly and is only "
+            "rare, declare it with labels= (--labels)."
+        )
 
     def judge(
         self, closed: int, panes: Panes, window_of: Callable[[int, int], Window]
@@ -141,7 +177,8 @@ class Watcher:
                 window.coverage if subject == "coverage" else window.drift(self._policy.baseline)
             )
             return {(): _Reading(value, window.events, None)}
-        snapshot = window.snapshot
+        snapshot = window.snapshot_for(subject)
+        self._met_strays |= snapshot is not window.snapshot
         if not self.rule.each_group:
             return {(): _Reading(value_of(snapshot, subject), snapshot.rows, None)}
         parts = zip(self._groups(snapshot).items(), snapshot.groups.values(), strict=True)
@@ -156,9 +193,26 @@ class Watcher:
         names = [name or "group" for name in tallies.by]
         return {key: dict(zip(names, key, strict=True)) for key in tallies.groups}
 
+    def _follow_keys(self, keys: Collection[GroupKey]) -> None:
+        """One word among a file's keys makes text of them all. The group 7 then goes on as "7"."""
+        for key in keys if self._cases else ():
+            if key not in self._cases:
+                self._follow_key(key, keys)
+
+    def _follow_key(self, key: GroupKey, keys: Collection[GroupKey]) -> None:
+        spellings = (
+            (part, parse_label(part)) if isinstance(part, str) else (part,) for part in key
+        )
+        for earlier in product(*spellings):
+            if earlier in self._cases and earlier not in keys:
+                self._cases[key] = self._cases.pop(earlier)
+                return
+
     def _compare(self, step: int, window: Window) -> Iterator[Alert]:
         rule, readings = self.rule, self._readings(window)
         assert rule.condition is not None
+        if window.spelled:
+            self._follow_keys(readings)
         is_count = isinstance(rule.subject, MetricName) and rule.subject.metric.is_count
         least = 0 if is_count else self._policy.min_rows
         for key in dict.fromkeys([*readings, *self._cases]):
@@ -184,8 +238,13 @@ class Watcher:
         rule = self.rule
         assert isinstance(rule.subject, MetricName)
         detector = DropDetector(rule.rate, self._policy.false_alarm_rows)
-        keys: list[GroupKey] = list(self._groups(pane.snapshot)) if rule.each_group else [()]
-        counts = np.array(trials(rule.subject, resolved_of(pane.snapshot), rule.each_group))
+        latest = pane.snapshot
+        if views.needs_positive(rule.subject) and latest.positive is None and window.has_strays:
+            latest, self._met_strays = views.with_one_as_positive(latest), True
+        keys: list[GroupKey] = list(self._groups(latest)) if rule.each_group else [()]
+        counts = np.array(trials(rule.subject, resolved_of(latest), rule.each_group))
+        if window.spelled:
+            self._follow_keys(dict.fromkeys(keys))
         readings = cache(lambda: self._readings(window))
         for key, (rows, hits, misses) in zip(keys, counts.T.tolist(), strict=True):
             if not rows:

@@ -62,7 +62,7 @@ class Collector:
             # A held event may yet be believed, and a counter must never fall.
             skipped = dict.fromkeys(_REASONS, 0) | total.skipped
             skipped["stray_time"] = tracker.clock.strays
-        yield from self._of_window(window, self._names or headline(total), status)
+        yield from self._of_window(window, self._names or _usual_names(window, total), status)
         yield one("rows_total", "Labelled rows counted.", total.rows)
         reasons = (([reason], rows) for reason, rows in skipped.items())
         yield several("skipped_total", "Events not counted.", ["reason"], reasons)
@@ -144,3 +144,9 @@ def _value(snapshot: Snapshot, name: MetricName) -> float:
     with suppress(FourfoldError):
         return value_of(snapshot, name)
     return math.nan
+
+
+def _usual_names(window: Snapshot, total: Snapshot) -> list[MetricName]:
+    """The window's too, so that a stray label in the total ends no series for good."""
+    names = [*headline(total), *(headline(window) if window.positive is not None else ())]
+    return list({str(name): name for name in names}.values())

@@ -18,6 +18,7 @@ from fourfold.live.coding import Coder
 from fourfold.live.events import LABEL, NO_ID, PREDICTION
 from fourfold.live.guard import Guard
 from fourfold.live.ids import id_keys
+from fourfold.live.slips import AbsentFields, StrayWords
 from fourfold.live.sources.base import Records, Wanted
 from fourfold.live.times import parse_times, time_problem
 from fourfold.tallies.cells import Ints
@@ -39,13 +40,16 @@ class Fields:
     id: str | None = None
     time: str | None = None
 
-    def wanted(self, options: ReadOptions) -> Wanted:
-        roles = {
+    def roles(self) -> dict[str, str]:
+        return {
             name: role
             for role, names in vars(self).items()
             for name in (names if isinstance(names, tuple) else [names])
             if name is not None
         }
+
+    def wanted(self, options: ReadOptions) -> Wanted:
+        roles = self.roles()
         options = replace(options, named=tuple(roles))
         return Wanted(roles, self.scores[0] if len(self.scores) == 1 else None, options)
 
@@ -55,9 +59,13 @@ class Feed:
         self._guard, self._fields = guard, fields
         self.events = self.faults = 0
         self._first_fault = ""
+        self._absent, self._strays = AbsentFields(fields.roles()), StrayWords()
 
     def take(self, records: Records) -> None:
         with self._guard.changing() as tracker:
+            if not self.events and tracker.total.rows:
+                # An earlier run found the same fields, and this one may bring only labels.
+                self._absent.forget()
             coder = Coder(tracker.book, tracker.total, records.size)
             for row in records.faults:
                 coder.faults[row] = RowError("", row, records.faults[row])
@@ -80,6 +88,17 @@ class Feed:
         self._report(records, coder.faults)
         if self.faults >= _HOPELESS:
             self.require_some_sense()
+        self._absent.note(records.columns, records.size - len(coder.faults))
+        self.warn_of_slips(ended=False)
+
+    def warn_of_slips(self, ended: bool) -> None:
+        with self._guard.changing() as tracker:
+            overdue = tracker.skipped["expired"] > 0
+            warnings = [*self._absent.warnings(ended, overdue)]
+            if self._fields.pred is not None:
+                warnings += self._strays.warnings(tracker.total)
+        for warning in warnings:
+            self._guard.notify(warning)
 
     def require_some_sense(self) -> None:
         """A stream of nothing but faults is a mistake in the options, and no passing trouble."""

@@ -27,7 +27,9 @@ def past_window(
     # The oldest panes may have let go of their scores.
     lost = resolved_of(snapshot).scores is None and tracker.total.settings.score_type is not None
     values = {
-        str(name): math.nan if lost and name.metric.needs == "scores" else value_of(snapshot, name)
+        str(name): math.nan
+        if lost and name.metric.needs == "scores"
+        else value_of(window.snapshot_for(name), name)
         for name in names
     }
     return {

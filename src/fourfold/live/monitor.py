@@ -2,11 +2,15 @@
 
 import time as wall
 from collections.abc import Callable, Iterable
+from numbers import Number
 from typing import TYPE_CHECKING, Any, Self
+from uuid import UUID
 
 import fourfold
 from fourfold.counters.confusion import ConfusionCounter, engine_of
 from fourfold.counters.engine import Engine
+from fourfold.counters.multilabel import MultilabelCounter
+from fourfold.counters.paired import PairedCounter
 from fourfold.errors import FourfoldError, shown
 from fourfold.live import history as past
 from fourfold.live.alerts import Alert, edge
@@ -17,6 +21,7 @@ from fourfold.live.options import Options
 from fourfold.live.spans import Grid, Length
 from fourfold.live.status import Status
 from fourfold.live.times import read_times
+from fourfold.live.views import spelled_one_way
 from fourfold.metrics.names import MetricName, parse_names
 from fourfold.snapshot import saved
 from fourfold.snapshot.report import headline
@@ -157,12 +162,16 @@ class Monitor:
         time: Any = None,
     ) -> None:
         """Take predictions whose labels come at another time. They count in their own window."""
+        _require_columns(
+            "add_predictions([7], [1])", ids=ids, pred=pred, scores=scores, weights=weights, by=by
+        )
         self._add(
             PREDICTION, ids, time, lambda coder: coder.read_predictions(pred, scores, weights, by)
         )
 
     def add_labels(self, ids: Any, truth: Any, *, time: Any = None) -> None:
         """Take the labels of predictions, past or to come. `time` is when they became known."""
+        _require_columns("add_labels([7], [1])", ids=ids, truth=truth)
         self._add(LABEL, ids, time, lambda coder: coder.read_truth(truth))
 
     def _add(self, kind: int, ids: Any, time: Any, read: Callable[["Coder"], object]) -> None:
@@ -210,7 +219,7 @@ class Monitor:
     def total(self) -> Snapshot:
         """Every labelled row since the start. Its `skipped` accounts for all but those waiting."""
         with self._guard.reading() as tracker:
-            return Snapshot(tracker.total_tallies())
+            return Snapshot(spelled_one_way(tracker.total_tallies()))
 
     def status(self) -> Status:
         """The window's edges and coverage, how the join stands, and the alerts that are firing."""
@@ -345,9 +354,23 @@ def read_monitor_state(path: saved.FilePath) -> Any:
     return state
 
 
+def _require_columns(example: str, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if isinstance(value, str | bytes | Number | UUID) or getattr(value, "shape", None) == ():
+            raise FourfoldError(
+                f"{name} is one value, {shown(value)}. Pass an array, a column or a list, even for "
+                f"one event, as in {example}."
+            )
+
+
 def _engine_for(counter: object) -> Engine:
     if isinstance(counter, Engine):
         return counter
+    if isinstance(counter, MultilabelCounter | PairedCounter):
+        raise FourfoldError(
+            f"There is no monitor for a {type(counter).__name__}. A monitor follows one model with "
+            "one label a row: pass a ConfusionCounter, and use a monitor for each label or model."
+        )
     if counter is not None and not isinstance(counter, ConfusionCounter):
         raise FourfoldError(
             f"counter is {shown(counter)}. Pass a ConfusionCounter, or name window= instead."

@@ -19,6 +19,13 @@ _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _FIRST, _LAST = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1
 _DAY_OR_MONTH_FIRST = re.compile(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1[0-9]{2,4}\b")
+_DIGITS_OF_A_DATE = re.compile(
+    r"((?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])"
+    r"(?:(?:[01][0-9]|2[0-3])[0-5][0-9](?:[0-5][0-9](?:[0-9]{3})?)?)?)(?:\.[0-9]*)?"
+)
+_DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%f"}
+# Where such digits fall when they are read as epoch numbers: in 1970, in 1976, or after 2570.
+_DOUBTFUL = ((19 * 10**12, 21 * 10**12), (19 * 10**13, 21 * 10**13), (19 * 10**15, 21 * 10**15))
 
 
 def checked_format(time_format: str | None) -> str | None:
@@ -53,7 +60,27 @@ def read_times(value: Any, rows: int, time_format: str | None) -> Ints:
 
 
 def parse_times(column: Any, time_format: str | None) -> Ints:
-    """NO_TIME stands for what is missing or is no time."""
+    """NO_TIME stands for what is missing, is no time, or may be either of two."""
+    times = _parsed(column, time_format)
+    if time_format is not None or not len(times):
+        return times
+    least, greatest = times.min(), times.max()
+    for low, high in _DOUBTFUL:
+        if low <= greatest and least < high:
+            rows = np.flatnonzero((low <= times) & (times < high)).tolist()
+            if dates := [row for row in rows if _format_of_digits(column[row])]:
+                times[dates] = NO_TIME
+    return times
+
+
+def _format_of_digits(value: Any) -> str | None:
+    """For a value such as 20260105, which may be a date or an epoch number."""
+    value = value.as_py() if is_arrow(value) else value
+    found = _DIGITS_OF_A_DATE.fullmatch(str(value).strip())
+    return _DIGIT_FORMATS[len(found[1])] if found else None
+
+
+def _parsed(column: Any, time_format: str | None) -> Ints:
     from fourfold.kernels import times as kernels
 
     unit = _NANOSECONDS.get(time_format or "", 0)
@@ -67,7 +94,7 @@ def parse_times(column: Any, time_format: str | None) -> Ints:
         return np.ascontiguousarray(column, "datetime64[us]").view(np.int64)
     if kind in "iu" and "%" not in (time_format or ""):
         kernels.from_integers(np.ascontiguousarray(column, np.int64), unit, times)
-    elif kind == "f":
+    elif kind == "f" and "%" not in (time_format or ""):
         kernels.from_floats(np.ascontiguousarray(column, np.float64), unit, times)
     else:
         return _from_objects(column.tolist(), time_format)
@@ -82,6 +109,11 @@ def time_problem(value: Any, time_format: str | None) -> str:
         return "is missing. Every event needs a time."
     if time_format and "%" in time_format:
         return f"is {shown(value)}, which does not fit the format {shown(time_format)}."
+    if digits := _format_of_digits(value):
+        return (
+            f"is {shown(value)}, which may be a date or an epoch number. Say which with "
+            f'time_format= (--time-format): "{digits}", or a unit such as "s" or "ms".'
+        )
     if found := _DAY_OR_MONTH_FIRST.match(str(value).strip()):
         day, month = (found[1].join(order) for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y")))
         return (
@@ -140,7 +172,8 @@ def _from_objects(values: list[Any], time_format: str | None) -> Ints:
 
 def _from_value(value: Any, time_format: str | None) -> int:
     with suppress(ValueError, OverflowError, TypeError):
-        if time_format and "%" in time_format and isinstance(value, str | int):
+        if time_format and "%" in time_format and isinstance(value, str | numbers.Real):
+            value = int(value) if isinstance(value, float) and value.is_integer() else value
             value = datetime.datetime.strptime(str(value).strip(), time_format)
         elif isinstance(value, str):
             try:

@@ -237,8 +237,9 @@ class Tracker:
         window_of = cache(self.window)
         for watcher in self.watchers:
             self.changes += watcher.judge(closed, self.panes, window_of)
+            rule = watcher.rule.text
+            self.notices |= {doubt: doubt for doubt in watcher.doubts(self.total)}
             if watcher.problem:
-                rule = watcher.rule.text
                 self.notices[rule] = f"The alert {rule!r} cannot be judged. {watcher.problem}"
 
     def tick(self, now: int) -> int:

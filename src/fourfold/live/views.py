@@ -1,4 +1,4 @@
-"""Panes as they are read: with the labels typed, and the positive class chosen, by the whole."""
+"""Panes as they are read. A stray label changes no window but those that it is in."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ import numpy as np
 from fourfold.counters.engine import Engine
 from fourfold.inputs.labels import GroupKey
 from fourfold.inputs.spelling import parse_label
+from fourfold.metrics.names import MetricName
 from fourfold.snapshot.snapshot import Snapshot, resolved_of
 from fourfold.tallies.bundle import Tallies
 from fourfold.tallies.cells import Cells, pack
@@ -17,32 +18,58 @@ from fourfold.tallies.resolve import resolve, typed
 from fourfold.tallies.settings import ScoreLayout
 from fourfold.tallies.vocabulary import ordered_groups, ordered_labels, positions
 
-
-class _PartOfMany(Tallies):
-    """Rows that happen to have only 0 and 1, from a stream that has other labels too."""
-
-    @property
-    def positive(self) -> None:
-        return None
+_LEAST_BINARY_SHARE = 0.9
 
 
 def window_snapshot(tallies: Tallies, total: Engine) -> Snapshot:
     settings = total.settings
-    if settings.labels is None and (tallies.spelled or total.layout is not None):
+    if settings.labels is None and total.layout is not None:
         labels = ordered_labels([*total.labels, *tallies.labels], settings)
         booleans = total.booleans and not tallies.spelled
         labels = tuple(bool(x) if booleans and x in (0, 1) else x for x in labels)
         whole = replace(tallies, labels=labels, layout=tallies.layout or total.layout)
         tallies = replace(whole, cells=tallies.cells.recoded(positions(tallies.labels, labels)))
-    if tallies.spelled:
-        tallies = _typed_like(tallies, total)
-        if settings.labels is None and tallies.layout is None:
-            tallies = _without_unused_labels(tallies)
-    if settings.positive is None and tallies.positive is not None:
-        allowed = (0, 1, None, settings.ignore)
-        if any(x is not None and parse_label(x) not in allowed for x in total.labels):
-            tallies = _PartOfMany(**vars(tallies))
-    return Snapshot(tallies)
+    return Snapshot(_typed_like(spelled_one_way(tallies), total) if tallies.spelled else tallies)
+
+
+def spelled_one_way(tallies: Tallies) -> Tallies:
+    """A word makes every label text. Even so, 1 and 1.0 stay one, under the shorter spelling."""
+    if not tallies.spelled or tallies.settings.labels is not None or tallies.layout is not None:
+        return tallies
+    texts = [str(label) for label in tallies.labels]
+    shortest = {parse_label(text): text for text in sorted(texts, key=len, reverse=True)}
+    if len(shortest) == len(texts) or not any(isinstance(x, str) for x in shortest):
+        return tallies
+    labels = ordered_labels(shortest.values(), tallies.settings)
+    codes = positions([shortest[parse_label(text)] for text in texts], labels)
+    return replace(tallies, labels=labels, cells=tallies.cells.recoded(codes))
+
+
+def needs_positive(name: MetricName) -> bool:
+    return name.metric.per_class and name.label is None and name.average is None
+
+
+def is_binary_but_for_strays(snapshot: Snapshot) -> bool:
+    """Whether a few rows with other labels than 0 and 1 are why there is no positive class."""
+    tallies = resolved_of(snapshot)
+    settings, cells = tallies.settings, tallies.cells
+    if tallies.positive is not None or settings.labels is not None or tallies.layout is not None:
+        return False
+    if settings.ignore is not None and parse_label(settings.ignore) == 1:
+        return False
+    binary = np.array(
+        [x is None or x == settings.ignore or parse_label(x) in (0, 1) for x in tallies.labels],
+        bool,
+    )
+    rows = int(cells.rows[binary[cells.truth] & binary[cells.pred]].sum())
+    return _LEAST_BINARY_SHARE * cells.total_rows <= rows < cells.total_rows
+
+
+def with_one_as_positive(snapshot: Snapshot) -> Snapshot:
+    tallies = resolved_of(snapshot)
+    absent = "1" if any(isinstance(label, str) for label in tallies.labels) else 1
+    one = next((x for x in tallies.labels if x is not None and parse_label(x) == 1), absent)
+    return Snapshot(replace(tallies, settings=replace(tallies.settings, positive=one)))
 
 
 def _typed_like(tallies: Tallies, total: Engine) -> Tallies:
@@ -66,13 +93,6 @@ def _regrouped(tallies: Tallies, groups: tuple[GroupKey, ...]) -> Tallies:
     )
 
 
-def _without_unused_labels(tallies: Tallies) -> Tallies:
-    used = np.zeros(len(tallies.labels), bool)
-    used[tallies.cells.truth] = used[tallies.cells.pred] = True
-    labels = tuple(label for label, kept in zip(tallies.labels, used, strict=True) if kept)
-    return replace(tallies, labels=labels, cells=tallies.cells.recoded(np.cumsum(used) - 1))
-
-
 def predicted_rows(tallies: Tallies) -> Counter[Any]:
     """How often each label was predicted."""
     if not tallies.predicted:
@@ -84,12 +104,12 @@ def predicted_rows(tallies: Tallies) -> Counter[Any]:
 
 def shares(rows: Mapping[Any, int], total: Engine, layout: ScoreLayout | None) -> dict[Any, float]:
     """Each label's share of some predictions, under the name that a snapshot would give it."""
-    labels = ordered_labels([*rows, *total.labels], total.settings)
+    labels = ordered_labels([*rows, *(total.labels if layout else ())], total.settings)
     places = positions(rows, labels)
     cells = Cells.collect(pack(None, places, places), np.array([*rows.values()], np.int64))
     spelled = total.spelling is not None
     counted = Tallies(total.settings, labels, cells, layout=layout, spelled=spelled)
-    return _as_shares(predicted_rows(resolve(counted)))
+    return _as_shares(predicted_rows(resolve(spelled_one_way(counted))))
 
 
 def baseline_shares(baseline: Snapshot) -> dict[Any, float]:

@@ -112,6 +112,8 @@ class Watch:
             self.monitor.finish()
         elif self._guard.webhook:
             self._guard.webhook.flush(5)
+        for stream in self.streams:
+            stream.feed.warn_of_slips(ended=True)
 
     def _read(self, until_end: bool) -> bool:
         """Labels go first, since a prediction that ran ahead of its label would expire."""

@@ -10,6 +10,7 @@ from fourfold.counters.engine import Engine
 from fourfold.live import views
 from fourfold.live.events import MISSING, Codebook
 from fourfold.live.panes import Pane, Panes
+from fourfold.metrics.names import MetricName
 from fourfold.snapshot.snapshot import Snapshot
 from fourfold.tallies.bundle import Tallies
 
@@ -35,6 +36,20 @@ class Window:
     @cached_property
     def snapshot(self) -> Snapshot:
         return views.window_snapshot(self._tallies, self._total)
+
+    @property
+    def spelled(self) -> bool:
+        return self._total.spelling is not None
+
+    @cached_property
+    def has_strays(self) -> bool:
+        return views.is_binary_but_for_strays(self.snapshot)
+
+    def snapshot_for(self, name: MetricName) -> Snapshot:
+        """A few stray labels among 0 and 1 must not take the positive class from a metric."""
+        if views.needs_positive(name) and self.has_strays:
+            return views.with_one_as_positive(self.snapshot)
+        return self.snapshot
 
     @property
     def events(self) -> int:

@@ -13,6 +13,7 @@ from fourfold.errors import FourfoldError, shown
 from fourfold.files.columns import find_positions
 from fourfold.files.content import text_encoding
 from fourfold.files.dialect import sniff
+from fourfold.inputs.arrays import Array
 from fourfold.kernels.events import RAGGED, csv_fields
 from fourfold.live.sources.arrow_stream import ArrowStream
 from fourfold.live.sources.base import Records, Wanted
@@ -134,6 +135,7 @@ class _Delimited:
             for field, role in wanted.roles.items()
         }
         self._read = sorted(set(self._places.values()))
+        self._header = {str(place): columns[place].strip() for place in self._read}
         self._fields = np.full(len(columns), -1)
         self._fields[self._read] = np.arange(len(self._read))
         self._delimiter, self._encoding = delimiter[0] if delimiter else -1, encoding
@@ -148,6 +150,9 @@ class _Delimited:
         cells = parsed.columns([str(place) for place in self._read], self._encoding, faults)
         if b'""' in block:
             cells = {key: pc.replace_substring(each, '""', '"') for key, each in cells.items()}
+        if self._repeats_may_be_in(block) and (repeats := self._repeats(cells)).any():
+            cells = {key: pc.if_else(repeats, None, each) for key, each in cells.items()}
+            faults |= dict.fromkeys(np.flatnonzero(repeats).tolist(), "It repeats the header.")
         for row in np.flatnonzero(parsed.verdicts).tolist():
             start = parsed.starts[row]
             line = block[start : block.index(b"\n", start)].decode(self._encoding, "replace")
@@ -155,3 +160,17 @@ class _Delimited:
             cause = ragged if parsed.verdicts[row] == RAGGED else "has a quote out of place"
             faults[row] = f"{shown(line.rstrip())} {cause}."
         return parsed, {name: cells[str(at)] for name, at in self._places.items()}, faults
+
+    def _repeats_may_be_in(self, block: bytes) -> bool:
+        names = (name.partition('"')[0] for name in self._header.values())
+        return all(name.encode(self._encoding, "ignore") in block for name in names)
+
+    def _repeats(self, cells: dict[str, Any]) -> Array:
+        """The lines whose cells are their columns' names, as where files were put end to end."""
+        same = [
+            np.asarray(
+                pc.equal(pc.utf8_trim(cells[key], ' "\t\ufeff'), name.strip('"')).fill_null(False)
+            )
+            for key, name in self._header.items()
+        ]
+        return np.asarray(np.all(same, axis=0))
