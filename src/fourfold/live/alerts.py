@@ -113,8 +113,8 @@ class Watcher:
             self._told_of_strays = True
             yield (
                 f"The alert {self.rule.text!r} takes 1 as the positive class, though a few rows "
-                "have other labels than 0 and 1. Name the class with positive= (--positive), or "
-                "refuse such rows with labels= (--labels)."
+                "have other labels than 0 and 1. Name the class with positive=, or "
+                "refuse such rows with labels=."
             )
 
     def _unseen_label(self, total: Engine) -> str | None:
@@ -133,7 +133,7 @@ class Watcher:
         return (
             f"The alert {self.rule.text!r} is for the label {shown(label)}, which no row has had "
             f"so far. The labels are {listed(sorted(seen))}. If it is spelt rightly and is only "
-            "rare, declare it with labels= (--labels)."
+            "rare, declare it with labels=."
         )
 
     def judge(
