@@ -189,7 +189,7 @@ class Watcher:
     def _groups(self, snapshot: Snapshot) -> dict[GroupKey, dict[str, Any]]:
         tallies = resolved_of(snapshot)
         if snapshot.rows and not tallies.by:
-            raise FourfoldError("The rows have no groups. Pass by= (--by).")
+            raise FourfoldError("The rows have no groups. Pass by=.")
         names = [name or "group" for name in tallies.by]
         return {key: dict(zip(names, key, strict=True)) for key in tallies.groups}
 
