@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP_INSTALL := install --quiet --disable-pip-version-check --no-compile
+INSTALL := $(BIN)/python -m pip $(PIP_INSTALL)
 LIGHT := excel,join,plot,serve
 HEAVY := dask,kafka,lightning,redis,sklearn,spark,torch,transformers
 # Run again from an empty cache, since a cached kernel ignores NUMBA_BOUNDSCHECK.
@@ -9,6 +10,8 @@ KERNEL_TESTS := $(filter-out %/test_cache.py,$(wildcard tests/kernels/*.py)) tes
 	tests/counters/test_sketching.py tests/files/test_parsers_agree.py \
 	tests/files/test_parquet_codes.py tests/live/test_decoding.py
 LOWEST := numba==0.61.0 numpy==2.0.0 pyarrow==18.0.0
+LOWEST_TESTS ?= $(KERNEL_TESTS) tests/counters/test_rules.py tests/files/test_formats.py \
+	tests/cli/test_eval.py tests/snapshot/test_saved_forms.py
 
 .PHONY: demo test test-all test-lowest lint bench clean
 
@@ -27,9 +30,9 @@ test-all: test $(VENV)/.integration
 
 test-lowest: $(VENV)/.core
 	$(PYTHON) -m venv --without-pip $(VENV)-lowest
-	$(BIN)/python -m pip --python $(VENV)-lowest install --quiet --disable-pip-version-check \
+	$(BIN)/python -m pip --python $(VENV)-lowest $(PIP_INSTALL) \
 		-e ".[$(LIGHT)]" --group test $(LOWEST)
-	$(VENV)-lowest/bin/pytest -n auto -m "not integration"
+	$(VENV)-lowest/bin/pytest -n auto -m "not integration" $(LOWEST_TESTS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -304,7 +304,7 @@ def test_tensors():
     assert counter.snapshot().rows == 1201
 
 
-def test_counting_imports_no_frame_library_and_reading_no_numba():
+def test_counting_imports_no_frame_library_and_reading_no_numba(tmp_path):
     code = """
 import pickle, sys, fourfold as ff
 counter = ff.ConfusionCounter().merge(ff.Snapshot.from_counts(tp=1, fp=2, fn=3, tn=4))
@@ -313,7 +313,10 @@ assert "numba" not in sys.modules
 import pyarrow as pa
 offsets, data = pa.py_buffer(bytes([0, 0, 0, 0, 1, 0, 0, 0])), pa.py_buffer(b"a")
 words = pa.Array.from_buffers(pa.string(), 1, [None, offsets, data])
-ff.ConfusionCounter().update(words, ["a"], by=pa.chunked_array([words]))
+counter = ff.ConfusionCounter()
+counter.update(words, ["a"], by=pa.chunked_array([words]))
+counter.snapshot().save(sys.argv[1])
+assert ff.load(sys.argv[1]) == counter.snapshot()
 assert not {"pandas", "polars", "torch"} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code, tmp_path / "saved"], check=True)

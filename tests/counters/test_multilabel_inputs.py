@@ -60,7 +60,7 @@ def test_named_columns_match_by_name_and_keep_their_order():
     assert counted(lists, pred, scores=scores[NAMES], score_type="raw") == expected
     assert counted(truth, pred.add_prefix("p_"), scores=DATA.scores, score_type="raw") == expected
     with pytest.raises(ff.FourfoldError, match="in another order"):
-        counted(truth, pred[NAMES].rename(columns={"ant": "Ant"}))
+        counted(truth, pred[NAMES].rename(columns={"ant": "aunt"}))
 
 
 def test_a_threshold_for_each_label():

@@ -82,7 +82,8 @@ class Piece:
         except RowError as error:
             raise column.fault((first + _flat(error)) * column.repeat, error.problem) from None
         if (row := _first_bad_weight(weights)) is not None:
-            problem = f"is {weights[row]}. A weight must be a finite number, 0 or more."
+            value = "nan or missing" if np.isnan(weights[row]) else weights[row]
+            problem = f"is {value}. A weight must be a finite number, 0 or more."
             if HEAVIEST < float(weights[row]) < np.inf:
                 problem = f"is {weights[row]}, which would overflow a sum. Scale the weights down."
             raise column.fault((first + row) * column.repeat, problem)

@@ -6,7 +6,7 @@ import math
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -38,8 +38,13 @@ def write_state(path: FilePath, kind: str, state: Any) -> None:
 
     tree = json.dumps({"kind": kind, "state": _encoded(state, "", keep)}, allow_nan=False)
     names, types, data = zip(("", "json", tree.encode()), *rows, strict=True)
-    table = pa.table(
-        {"name": names, "type": types, "data": pa.array(data, pa.large_binary())},
+    table = pa.Table.from_arrays(
+        [
+            _column([name.encode(errors="replace") for name in names], "string", np.int32),
+            _column([kind.encode() for kind in types], "string", np.int32),
+            _column(data, "large_binary", np.int64),
+        ],
+        names=["name", "type", "data"],
         metadata={"fourfold": b"fourfold format %d sha256 %s" % (FORMAT, _BLANK)},
     )
     sink = pa.BufferOutputStream()
@@ -51,6 +56,15 @@ def write_state(path: FilePath, kind: str, state: Any) -> None:
     for stamp in _stamps(content):
         content[slice(*stamp.span(2))] = digest
     write_atomically(path, content)
+
+
+def _column(values: Sequence[bytes], kind: str, offset_type: type[np.integer[Any]]) -> Any:
+    """From buffers, since `pyarrow.array` would import pandas."""
+    import pyarrow as pa
+
+    offsets = np.cumsum([0, *map(len, values)], dtype=offset_type)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))]
+    return pa.Array.from_buffers(pa.type_for_alias(kind), len(values), buffers)
 
 
 def write_atomically(path: FilePath, content: bytes | bytearray) -> None:
