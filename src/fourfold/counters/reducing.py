@@ -77,7 +77,8 @@ def _two_classes(axes: list[Coded], rows: int) -> Entries | int | None:
     truths, preds, both = ones.tolist()
     table = np.array([rows - truths - preds + both, preds - both, truths - both, both], np.int64)
     cells = table.nonzero()[0]
-    return Entries(_split(cells, axes), table[cells])
+    counts = table[cells]
+    return Entries(_split(cells, axes), counts)
 
 
 def _by_table(axes: list[Coded], weights: Array | None, rows: int) -> Entries | int:
@@ -117,16 +118,20 @@ def _by_table(axes: list[Coded], weights: Array | None, rows: int) -> Entries | 
     if copy_bits:
         table = np.einsum("ij->i", table.reshape(size, -1))
     cells = (table != 0).nonzero()[0]
-    return Entries(_split(cells, axes), table[cells].astype(np.int64))
+    counts = table[cells].astype(np.int64)
+    return Entries(_split(cells, axes), counts)
 
 
 def _wide_entries(table: Array, carries: Array, axes: list[Coded]) -> Entries:
     wrapped, times = np.unique(carries[1 : carries[0] + 1], return_counts=True)
-    cells = (table != 0).nonzero()[0]
-    rows = np.concatenate([table[cells], 256 * times], dtype=np.int64)
-    cells, size = np.concatenate([cells, wrapped]), 1 << axes[0].bits + axes[1].bits
-    aside = (cells >= size).nonzero()[0]
-    cells[aside] = (cells[aside] - size >> 2) * ((1 << axes[1].bits) + 1)
+    used = table != 0
+    used[wrapped] = True
+    cells = used.nonzero()[0]
+    rows = table.take(cells).astype(np.int64)
+    rows[cells.searchsorted(wrapped)] += 256 * times
+    size = 1 << axes[0].bits + axes[1].bits
+    aside = cells[cells.searchsorted(size) :]
+    aside[:] = (aside - size >> 2) * ((1 << axes[1].bits) + 1)
     return Entries(_split(cells, axes), rows)
 
 
@@ -137,7 +142,8 @@ def _weighted_entries(table: Array, axes: list[Coded]) -> Entries:
     sums = np.zeros((len(cells), 2))
     for copy in range(table.shape[1]):
         sums = add_pairs(sums, copies[:, copy, :2])
-    return Entries(_split(cells, axes), counts[cells].astype(np.int64), sums)
+    rows = counts[cells].astype(np.int64)
+    return Entries(_split(cells, axes), rows, sums)
 
 
 def _by_sorting(axes: list[Coded], weights: Array | None) -> Entries:
@@ -154,14 +160,16 @@ def _by_sorting(axes: list[Coded], weights: Array | None) -> Entries:
     if weights is not None:
         keys, weights = keys[weights != 0], weights[weights != 0]
         cells = Cells.collect(keys, np.ones_like(keys), as_pairs(weights))
-        return Entries(_split(cells.keys, axes), cells.rows, cells.weights)
+        return Entries(_split(cells.keys.copy(), axes), cells.rows, cells.weights)
     keys.sort()
     starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
     return Entries(_split(keys[starts[:-1]], axes), starts[1:] - starts[:-1])
 
 
 def _split(cells: Array, axes: list[Coded]) -> list[Array]:
-    truth, pred = cells >> axes[1].bits, cells & ((1 << axes[1].bits) - 1)
+    """Takes over `cells`, since with a million of them new memory costs more than the sums."""
+    pred = cells & ((1 << axes[1].bits) - 1)
+    cells >>= axes[1].bits
     if len(axes) == 2:
-        return [truth, pred]
-    return [truth & ((1 << axes[0].bits) - 1), pred, truth >> axes[0].bits]
+        return [cells, pred]
+    return [cells & ((1 << axes[0].bits) - 1), pred, cells >> axes[0].bits]

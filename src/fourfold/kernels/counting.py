@@ -12,7 +12,7 @@ from fourfold.kernels.lanes import as_bits, convert, load_lanes, splat, store_la
 Array = NDArray[Any]
 
 LOOKUP_HEADER = 3
-_SHORT_BLOCK, _LONG_BLOCK, _LANES = 128, 512, 32
+_SHORT_BLOCK, _LONG_BLOCK, _LANES = 64, 512, 32
 _BYTES_AHEAD = 2048
 NARROW_CELLS, WIDE_CELLS = (np.arange(_LANES, dtype=kind) for kind in (np.uint16, np.uint32))
 """The places in a vector, in a type that can number all the entries of the table."""
@@ -102,7 +102,7 @@ def count_cells(
                 out[cells[i]] += np.uint32(1)
         else:
             for byte in range(0, block * item_size(weights), 64):
-                prefetch(address_of(weights) + (start + 2 * block) * item_size(weights) + byte)
+                prefetch(address_of(weights) + (start + 4 * block) * item_size(weights) + byte)
             for i in range(size):
                 at, weight = np.uint64(cells[i]) << np.uint64(2), weights[first + np.uint64(i)]
                 before = out[at]

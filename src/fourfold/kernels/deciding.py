@@ -76,7 +76,7 @@ def _argmax_16(scores: Array, at: int, classes: int) -> Any:
 def _top_of_32(scores: Array, at: int, size: int) -> tuple[Any, Any]:
     """The greatest in each lane of 16 to 32 scores, and the lanes that have a NaN."""
     for byte in range(0, 32 * item_size(scores), 64):
-        prefetch(address_of(scores) + at * item_size(scores) + byte + _BYTES_AHEAD)
+        prefetch(address_of(scores) + at * item_size(scores) + byte + _BYTES_AHEAD // 2)
     a, b = load_lanes(scores, at, _LANES), load_lanes(scores, at + 8, _LANES)
     c, d = load_lanes(scores, at + size - 16, _LANES), load_lanes(scores, at + size - 8, _LANES)
     return _greater(_greater(a, b), _greater(c, d)), as_bits(either_nan(a, b) | either_nan(c, d))
@@ -90,23 +90,40 @@ def _place_in_32(scores: Array, at: int, size: int, top: Any) -> Any:
 
 
 @inline
-def _argmax_many(scores: Array, at: int, classes: int) -> Any:
-    """Each lane notes the first block that held its greatest, so one block is searched again."""
-    kind, size = scores.dtype.type, min(classes, 32)
-    tops, nans = _top_of_32(scores, at, size)
-    # Negated, so that the greatest is the first.
-    blocks = splat(kind(0), _LANES)
-    for block in range(32, classes, 32):
-        start = min(block, classes - 32)
-        lanes, more_nans = _top_of_32(scores, at + start, 32)
-        blocks = where(lanes > tops, splat(kind(-start), _LANES), blocks)
-        tops, nans = _greater(lanes, tops), nans | more_nans
+def _with_block(scores: Array, at: int, start: int, size: int, so_far: Any) -> Any:
+    """Each lane's greatest score, the block that first held it, and whether any was NaN.
+
+    Blocks are noted by their start, negated, so that the greatest is the first.
+    """
+    tops, blocks, nans = so_far
+    lanes, more_nans = _top_of_32(scores, at + start, size)
+    blocks = where(lanes > tops, splat(scores.dtype.type(-start), _LANES), blocks)
+    return _greater(lanes, tops), blocks, nans | more_nans
+
+
+@inline
+def _settled(scores: Array, at: int, classes: int, so_far: Any) -> Any:
+    """Only the block that first held the greatest score is searched again."""
+    tops, blocks, nans = so_far
     if nans:
         return classes
     top, start = greatest(tops), 0
     if classes > 32:
-        start = -int(lane(greatest(where(tops == top, blocks, splat(kind(-np.inf), _LANES))), 0))
-    return start + _place_in_32(scores, at + start, size, top)
+        nowhere = splat(scores.dtype.type(-np.inf), _LANES)
+        start = -int(lane(greatest(where(tops == top, blocks, nowhere)), 0))
+    return start + _place_in_32(scores, at + start, min(classes, 32), top)
+
+
+@inline
+def _argmax_many(scores: Array, at: int, far: int, classes: int) -> tuple[Any, Any]:
+    """Two rows at once, since memory serves more streams faster."""
+    kind, size = scores.dtype.type, min(classes, 32)
+    one = other = (splat(kind(-np.inf), _LANES), splat(kind(0), _LANES), np.uint64(0))
+    for block in range(0, classes, 32):
+        start = min(block, classes - size)
+        one = _with_block(scores, at, start, size, one)
+        other = _with_block(scores, far, start, size, other)
+    return _settled(scores, at, classes, one), _settled(scores, far, classes, other)
 
 
 @kernel
@@ -123,8 +140,9 @@ def argmax_rows(scores: Array, classes: int, out: Array) -> bool:
             prefetch(address_of(scores) + row * classes * item_size(scores) + _BYTES_AHEAD)
             out[row] = _argmax_16(scores, row * classes, classes)
     else:
-        for row in range(done):
-            out[row] = _argmax_many(scores, row * classes, classes)
+        for row in range((done + 1) // 2):
+            far = row + done // 2
+            out[row], out[far] = _argmax_many(scores, row * classes, far * classes, classes)
     for row in range(done, len(out)):
         out[row] = _argmax_plain(scores, row * classes, 1, classes)
     for row in range(len(out)):

@@ -305,7 +305,9 @@ class CountMethods(ClassMethods):
             matrix = np.zeros((size, size), table.amounts.dtype)
         except MemoryError:
             raise FourfoldError(f"A matrix of {size:,} labels is beyond memory. {advice}") from None
-        matrix[table.truth, table.pred] = table.amounts
+        places = table.truth * size
+        places += table.pred
+        matrix.reshape(-1)[places] = table.amounts
         if normalize is None:
             return matrix
         return ratio(matrix, matrix.sum(axis=_AXES[normalize], keepdims=True))

@@ -60,11 +60,13 @@ class Table:
         counts, bits = self.dense.reshape(-1), self.dense.shape[1].bit_length() - 1
         places = (counts != 0).nonzero()[0]
         # Spread the three fields of each place apart, to those of a key.
-        keys = places + (places >> bits) * ((1 << CODE_BITS) - (1 << bits))
+        keys = places >> bits
+        keys *= (1 << CODE_BITS) - (1 << bits)
+        keys += places
         if len(self.dense) > 1:
             keys += (places >> 2 * bits) * ((1 << 2 * CODE_BITS) - (1 << CODE_BITS + bits))
         weights = None if self.weights is None else self.weights.reshape(-1, 2)[places]
-        return Cells(keys, counts[places], weights if len(places) else None)
+        return Cells(keys, counts.take(places), weights if len(places) else None)
 
     def _grow(self, depth: int, side: int) -> None:
         assert self.dense is not None
