@@ -75,7 +75,7 @@ def test_count_cells_with_groups_and_weights():
             (t, p, g): table[g, t, p, :2].sum()
             for g, t, p in zip(*table[..., 2].nonzero(), strict=True)
         }
-        assert found == naive.cells(truth, pred, weights, by)[0]
+        assert found == pytest.approx(naive.cells(truth, pred, weights, by)[0], rel=5e-16, abs=0)
         by[-1] = 4
         assert count_cells(*arguments) < rows
 

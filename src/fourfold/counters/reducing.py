@@ -87,7 +87,7 @@ def _by_table(axes: list[Coded], weights: Array | None, rows: int) -> Entries | 
     size = 1 << bits
     plain = weights is None and group is None and truth.low == pred.low
     wide = plain and bits > _WIDE_BITS and rows > _FEW_ROWS
-    copy_bits = 0 if rows < 32 * size else min(max(14 - bits, 0), 3 if weights is None else 2)
+    copy_bits = 0 if rows < 32 * size else min(max(14 - bits, 0), 3 if weights is None else 1)
     carries = np.zeros(rows // 256 + 2, np.uint32) if wide else None
     table: Array
     if wide:

@@ -105,11 +105,10 @@ def count_cells(
                 prefetch(address_of(weights) + (start + 4 * block) * item_size(weights) + byte)
             for i in range(size):
                 at, weight = np.uint64(cells[i]) << np.uint64(2), weights[first + np.uint64(i)]
-                before = out[at]
-                total = before + weight
-                taken = total - before
-                out[at] = total
-                out[at + np.uint64(1)] += (before - (total - taken)) + (weight - taken)
+                # Kahan's sum, which for terms of one sign is right to the last two bits.
+                before, term = out[at], weight + out[at + np.uint64(1)]
+                total = out[at] = before + term
+                out[at + np.uint64(1)] = term - (total - before)
                 out[at + np.uint64(2)] += weight != 0
     return len(truth)
 
