@@ -211,6 +211,13 @@ def test_a_full_buffer_refuses_the_batch_and_recovers():
     assert (monitor.status().pending, monitor.status().expired) == (8, 8)
 
 
+def test_a_batch_of_several_slices_is_joined_whole():
+    monitor, ids = monitor_at_start(), np.arange(600_000)
+    monitor.add_predictions(ids, ids % 3, time=START + ids // 100_000)
+    monitor.add_labels(ids[::-1], ids[::-1] % 2)
+    assert monitor.total().matrix.tolist() == [[100_000] * 3] * 2 + [[0] * 3]
+
+
 def test_the_state_does_not_grow_with_the_stream():
     monitor, sizes = ff.Monitor(window=1000, step=500, history=2), []
     for start in range(0, 60_000, 1000):

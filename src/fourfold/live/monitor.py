@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 KIND = "monitor"
 
+_SLICE = 1 << 18
+
 
 class Monitor:
     """Metrics over the newest rows of a stream. Any number of threads may use one at once.
@@ -191,7 +193,12 @@ class Monitor:
             room = tracker.total.limits.pending_ids - tracker.pending - tracker.join.waiting_labels
             before = tracker.to_state() if len(events) + len(tracker.clock.held) > room else None
             refused = tracker.skipped["pending_limit"]
-            self._guard.add_events(events, times)
+            # In slices, so that a huge batch is refused before room is made for all of it.
+            for start in range(0, len(events), _SLICE):
+                rows = slice(start, start + _SLICE)
+                self._guard.add_events(events[rows], None if times is None else times[rows])
+                if tracker.skipped["pending_limit"] > refused:
+                    break
             if before and (refused := tracker.skipped["pending_limit"] - refused):
                 self._guard.tracker = self._guard.restored(before)
                 self._guard.tracker.book = tracker.book
