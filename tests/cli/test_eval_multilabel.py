@@ -199,3 +199,18 @@ def test_published_ecg_values(public_data, manifest):
     snapshot = counted(pd.read_csv(gold), scores=np.load(scores), threshold=cutoffs)
     mcc = np.mean([own.mcc() for own in snapshot.per_label.values()])
     assert mcc == pytest.approx(entry["computed"]["mcc_mean_per_label"], rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("rows", "truth", "labels", "expected"),
+    [
+        ("1,.1,.8,.1\n2,.1,.1,.8\n", 1, None, (0, 1, 2)),
+        ("3,.1,.8,.1\n2,.1,.1,.8\n", 1, [4, 3, 2], (4, 3, 2)),
+        ("0,.1,.8,.1,1,0\n0,.1,.1,.8,0,1\n", [1, 5, 6], None, (0, 1, 2)),
+    ],
+)
+def test_the_positions_of_nameless_columns_are_no_labels(tmp_path, rows, truth, labels, expected):
+    (path := tmp_path / "rows.csv").write_text(rows)
+    options = {"multilabel": True, "header": False, "score_type": "probability", "labels": labels}
+    snapshot = ff.evaluate(path, truth, scores=[2, 3, 4], **options)
+    assert (snapshot.labels, snapshot.subset_accuracy()) == (expected, 1)

@@ -153,7 +153,7 @@ def arguments(plan: Plan, batch: Batch) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for role in ("truth", "pred", "scores", "weights"):
         columns = plan.columns(batch, role)
-        if len(columns) > 1 and plan.has_nameless_scores:
+        if len(columns) > 1 and role in plan.nameless_roles:
             # Positions are no labels, so these stand for 0..K-1, or follow the declared ones.
             given[role] = np.stack([x.to_numpy(zero_copy_only=False) for x in columns.values()], 1)
         elif len(columns) > 1:

@@ -114,6 +114,12 @@ def _settings(plan: Plan) -> MultilabelSettings:
 def _label_names(plan: Plan, declared: Sequence[Label] | None) -> dict[str, list[str]]:
     """For each role, the label that each column names: for p_cat and p_dog, cat and dog."""
     found = {role: _matched_by_pattern(plan, role) for role in ("truth", "pred", "scores")}
+    # Positions are no labels. Such columns follow the declared labels or named ones, or are 0..K-1.
+    named = [names for role, names in found.items() if role not in plan.nameless_roles]
+    for role in plan.nameless_roles & found.keys():
+        if (width := len(found[role])) > 1:
+            model = next(x for x in (declared or (), *named, range(width)) if len(x) == width)
+            found[role] = list(map(str, model))
     if declared is not None:
         labels = list(map(str, declared))
         return {role: _as_labels(names, labels) or names for role, names in found.items()}

@@ -29,7 +29,8 @@ class Plan:
         self._wanted: dict[Source, dict[str, Column]] = {}
         self._sides: dict[Source, str] = {}
         self._roles: dict[str, dict[str, str]] = {}
-        self.has_numeric_labels = self.has_nameless_scores = False
+        self.has_numeric_labels = False
+        self.nameless_roles: set[str] = set()
 
     def __enter__(self) -> "Plan":
         return self
@@ -87,8 +88,8 @@ class Plan:
                 raise FourfoldError(f"{role}= names the column {shown(found)} twice. Name it once.")
             keys[found] = key = f"{role}{len(keys)}"
             self._wanted[source][key] = column
-            if role == "scores":
-                self.has_nameless_scores = source.is_nameless
+            if source.is_nameless:
+                self.nameless_roles.add(role)
             if role == "truth" and not source.is_empty:
                 self.has_numeric_labels = not source.holds_text(column)
 
