@@ -5,7 +5,7 @@ PIP_INSTALL := install --quiet --disable-pip-version-check --no-compile
 INSTALL := $(BIN)/python -m pip $(PIP_INSTALL)
 PYTEST := pytest -n auto --durations=20
 LIGHT := excel,join,plot,serve
-HEAVY := dask,kafka,lightning,redis,sklearn,spark,torch,transformers
+HEAVY := dask,delta,iceberg,kafka,lightning,redis,sklearn,spark,torch,transformers
 KERNEL_TESTS := $(filter-out %/test_runtime.py,$(wildcard tests/kernels/*.py)) tests/counters/test_inputs.py \
 	tests/counters/test_sketching.py tests/files/test_parsers_agree.py \
 	tests/files/test_parquet_codes.py tests/live/test_decoding.py tests/text

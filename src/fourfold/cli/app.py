@@ -10,6 +10,7 @@ from fourfold.cli.compare import compare_command
 from fourfold.cli.errors import errors_command
 from fourfold.cli.evaluate import eval_command
 from fourfold.cli.report import report_command
+from fourfold.cli.slices import slices_command
 from fourfold.cli.watch import watch_command
 
 app = typer.Typer(
@@ -47,4 +48,5 @@ app.command("eval", cls=Command, no_args_is_help=True)(eval_command)
 app.command("report", cls=Command, no_args_is_help=True)(report_command)
 app.command("compare", cls=Command, no_args_is_help=True)(compare_command)
 app.command("errors", cls=Command, no_args_is_help=True)(errors_command)
+app.command("slices", cls=Command, no_args_is_help=True)(slices_command)
 app.command("watch", cls=Command, no_args_is_help=True)(watch_command)

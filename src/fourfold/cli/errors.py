@@ -27,7 +27,7 @@ class ListingFlags:
     format: Format = "text"
 
 
-@command(file_flags("confusion", without=["weights", "by", "flatten", "class_axis"]))
+@command(file_flags("confusion", without=["weights", "by", "cluster", "flatten", "class_axis"]))
 def errors_command(files: Files, options: dict[str, Any], listing: ListingFlags) -> None:
     """List the rows behind the worst confusions, or behind one cell.
 

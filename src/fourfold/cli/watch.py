@@ -69,7 +69,7 @@ class RunFlags:
 
 _NOT_FOR_STREAMS = (
     *("truth_file", "on", "unmatched", "duplicates"),
-    *("decimal", "quotes", "sheet", "flatten", "class_axis"),
+    *("decimal", "quotes", "sheet", "flatten", "class_axis", "cluster"),
 )
 
 

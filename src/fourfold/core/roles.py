@@ -5,6 +5,7 @@ from typing import Any, Generic
 import numpy as np
 
 from fourfold.counting.accumulator import Accumulator
+from fourfold.counting.clusters import with_clusters
 from fourfold.errors import FourfoldError, listed, option
 from fourfold.inputs.columns import GivenColumns
 from fourfold.io.plan import Plan
@@ -12,7 +13,7 @@ from fourfold.io.rows import BatchStream, ColumnBatch
 from fourfold.io.types import as_grid
 from fourfold.tally.protocol import T
 
-ROLE_NAMES = ("truth", "pred", "scores", "weights", "by")
+ROLE_NAMES = ("truth", "pred", "scores", "weights", "by", "cluster")
 
 
 class ColumnRoles(Generic[T]):
@@ -23,6 +24,7 @@ class ColumnRoles(Generic[T]):
         """Opens the source, and tells the plan which columns are wanted."""
         self.plan = plan
         self.choose(source)
+        self.require_one_column("cluster")
 
     def choose(self, source: object) -> None:
         self.plan.want_usual(*self.plan.open_usual(source))
@@ -55,7 +57,10 @@ class ColumnRoles(Generic[T]):
                 given[role] = self.several(role, columns)
             elif columns:
                 given[role] = as_grid(*columns.values())
-        return GivenColumns(**given, by=self.plan.columns(batch, "by") or None)
+        by = self.plan.columns(batch, "by") or None
+        for ids in self.plan.columns(batch, "cluster").values():
+            by = with_clusters(by, ids, threads=1)
+        return GivenColumns(**given, by=by)
 
     def several(self, role: str, columns: dict[str, Any]) -> object:
         """A role's columns as one argument."""

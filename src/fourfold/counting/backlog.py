@@ -14,6 +14,7 @@ from fourfold.inputs.labels import GroupKey, Label
 from fourfold.tally.cells import check_total
 from fourfold.tally.header import (
     Header,
+    common_layout,
     require_among,
     require_same_columns,
     require_same_shape,
@@ -106,6 +107,8 @@ class BacklogAccumulator(Accumulator[T, T | Part]):
         check_total(self.rows + staged.rows)
         if self.rows:
             require_same_shape(ours.by, ours.predicted, theirs.by, theirs.predicted)
+            _ = ours.hints | theirs.hints
+            common_layout(ours.layout, theirs.layout)
         if ours.closed and theirs.closed:
             require_same_columns(ours.labels, theirs.labels)
         elif ours.closed:

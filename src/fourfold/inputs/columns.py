@@ -18,6 +18,8 @@ Item = TypeVar("Item", bound=np.generic)
 
 UNNAMED = ""
 """The name in `by` of a single array that was passed without one."""
+CLUSTER = "\0cluster"
+"""The name in `by`, which it ends, of each row's bucket of clusters."""
 _SHORT_CHUNK = 16_384
 
 

@@ -50,7 +50,7 @@ class Plan(ExitStack):
     def open_usual(self, source: object) -> tuple[Dataset, Dataset]:
         """The predictions and the truth, which are one source unless there is a truth file."""
         request = self.request
-        either = (request.weights, request.by)
+        either = (request.weights, request.by, request.cluster)
         if request.truth_file is None:
             both = self.open(source, "", request.truth, request.pred, request.scores, *either)
             return both, both
@@ -73,8 +73,13 @@ class Plan(ExitStack):
                 self.want("scores", predictions, None, ColumnType.NUMBER)
             else:
                 self.want("pred", predictions, self.guess("pred", predictions), ColumnType.LABEL)
-        self.want_anywhere("weights", request.weights, ColumnType.NUMBER)
-        self.want_anywhere("by", request.by, ColumnType.LABEL)
+        self.want_extras()
+
+    def want_extras(self) -> None:
+        """The columns that every kind takes in the same way."""
+        self.want_anywhere("weights", self.request.weights, ColumnType.NUMBER)
+        self.want_anywhere("by", self.request.by, ColumnType.LABEL)
+        self.want_anywhere("cluster", self.request.cluster, ColumnType.VALUE)
 
     def want(self, role: str, source: Dataset, names: ColumnNames, kind: ColumnType) -> None:
         """No names stand for the source's only column."""

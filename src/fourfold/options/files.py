@@ -32,6 +32,10 @@ class ColumnOptions:
     by: Annotated[
         ColumnNames, Flag("Columns", "COL", "Report each group too. May be repeated.", list[str])
     ] = None
+    cluster: Annotated[
+        ColumnName | None,
+        Flag("Columns", "COL", "An id, such as a user's, whose rows are not independent.", str),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

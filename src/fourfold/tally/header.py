@@ -13,21 +13,54 @@ from fourfold.limits import Limits
 from fourfold.tally.settings import ScoreLayout, Settings
 from fourfold.tally.vocabulary import ordered_groups, ordered_labels, require_fit
 
+MOST_SOURCES = 4
+
+
+@dataclass(frozen=True)
+class Periods:
+    """The group column whose keys are periods of time."""
+
+    column: str
+    every: str
+    """One of hour, day, week and month, or a length such as "15m"."""
+    timezone: str
+    first: int
+    last: int
+    """The earliest and the latest time of any row, in microseconds since 1970."""
+
+    def __or__(self, other: "Periods") -> "Periods":
+        if (self.every, self.timezone) != (other.every, other.timezone):
+            raise FourfoldError(
+                f"Some rows are counted every {self.every} in {self.timezone}, and others every "
+                f"{other.every} in {other.timezone}. Count all with the same {option('every')} "
+                f"and {option('timezone')}."
+            )
+        return replace(self, first=min(self.first, other.first), last=max(self.last, other.last))
+
 
 @dataclass(frozen=True)
 class Hints:
-    """What the inputs showed of how to present the counts. It never stops a merge."""
+    """What the inputs showed of how to present the counts. Only `periods` can stop a merge."""
 
     scale: tuple[Label, ...] | None = None
     """The labels of an ordered categorical, in order. Empty where inputs disagreed."""
     pred_given: bool = False
     """Whether rows with scores came with their predictions, so that no threshold made them."""
+    sources: tuple[str, ...] = ()
+    """The first MOST_SOURCES, in order of name, of what the rows were read from."""
+    periods: Periods | None = None
 
     def __or__(self, other: "Hints") -> "Hints":
         if other is NO_HINTS or other == self:
             return self
         scales = {self.scale, other.scale} - {None} or {None}
-        return Hints(scales.pop() if len(scales) == 1 else (), self.pred_given or other.pred_given)
+        ours, theirs = self.periods, other.periods
+        return Hints(
+            scales.pop() if len(scales) == 1 else (),
+            self.pred_given or other.pred_given,
+            tuple(sorted({*self.sources, *other.sources})[:MOST_SOURCES]),
+            ours | theirs if ours and theirs else ours or theirs,
+        )
 
 
 NO_HINTS = Hints()

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fourfold.inputs.columns import CLUSTER
 from fourfold.limits import Limits
 from fourfold.storage.container import State
 from fourfold.tally.cells import Cells, Ints, check_total
-from fourfold.tally.header import Header, Hints
+from fourfold.tally.header import Header, Hints, Periods
 from fourfold.tally.settings import ScoreLayout, Settings
 
 _SAVED_LIMITS = (
@@ -37,7 +38,11 @@ def header_to_state(header: Header) -> State:
     hints: State = {"pred_given": True} if header.hints.pred_given else {}
     if header.hints.scale is not None:
         hints["scale"] = list(header.hints.scale)
-    if header.settings.beyond_format_1():
+    if header.hints.sources:
+        hints["sources"] = list(header.hints.sources)
+    if header.hints.periods:
+        hints["periods"] = dict(vars(header.hints.periods))
+    if header.settings.beyond_format_1() or header.hints.periods or CLUSTER in header.by:
         hints["format"] = 2
     return hints | {
         "settings": header.settings.to_state(),
@@ -68,7 +73,12 @@ def header_from_state(state: State, checked: Callable[..., Settings]) -> Header:
         closed=bool(state.get("closed")),
         predicted=bool(state["predicted"]),
         untyped=bool(state["spelled"]),
-        hints=Hints(tuple(state["scale"]) if "scale" in state else None, "pred_given" in state),
+        hints=Hints(
+            tuple(state["scale"]) if "scale" in state else None,
+            "pred_given" in state,
+            tuple(map(str, state.get("sources", ()))),
+            Periods(**state["periods"]) if "periods" in state else None,
+        ),
     )
 
 

@@ -35,8 +35,7 @@ class MultilabelRoles(ColumnRoles[MultilabelTally]):
             self._want("pred", predictions, ColumnType.LABEL, apart)
         if request.scores is not None or implied:
             self._want("scores", predictions, ColumnType.NUMBER, apart)
-        plan.want_anywhere("weights", request.weights, ColumnType.NUMBER)
-        plan.want_anywhere("by", request.by, ColumnType.LABEL)
+        plan.want_extras()
         self.require_one_column("weights")
         # Batches come from several threads, but one of them folds the scores of all.
         self.threads = request.threads if options.score_type else 1
@@ -56,6 +55,7 @@ class MultilabelRoles(ColumnRoles[MultilabelTally]):
             # A file of its own, with a column for each label.
             ids = [name for pair in names_in(request.on) for name in pair.split("=")]
             others = {*ids, *names_in(request.by), *names_in(request.weights)}
+            others.update(names_in(request.cluster))
             names = [name for name in source.columns if name not in others]
         self.plan.want(role, source, names, kind)
 

@@ -50,8 +50,7 @@ class PairedRoles(ColumnRoles[PairedTally]):
         truth_name = plan.guess("truth", truths) if request.truth is None else request.truth
         plan.want("truth", truths, truth_name, ColumnType.LABEL)
         plan.want("pred", of_a, a_name or plan.guess("pred", of_a), ColumnType.LABEL)
-        plan.want_anywhere("weights", request.weights, ColumnType.NUMBER)
-        plan.want_anywhere("by", request.by, ColumnType.LABEL)
+        plan.want_extras()
         b_name = b_name or plan.guess("pred", of_b)
         if not of_b.is_empty:
             # A name that is not there is refused under the option that gave it.

@@ -40,8 +40,7 @@ class SpanRoles(ColumnRoles[SpanTally]):
                 note(f"Taking the truth from column {truth}, and the predictions from {pred}.")
             plan.want("truth", truths, truth, ColumnType.LABEL)
             plan.want("pred", predictions, pred, ColumnType.LABEL)
-            plan.want_anywhere("weights", request.weights, ColumnType.NUMBER)
-            plan.want_anywhere("by", request.by, ColumnType.LABEL)
+            plan.want_extras()
         else:
             plan.want_usual(predictions, truths)
         self.require_one_column("truth", "pred", "scores", "weights")

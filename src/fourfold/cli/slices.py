@@ -1,0 +1,44 @@
+"""`fourfold slices`."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fourfold.cli.command import command, write
+from fourfold.cli.flags import Files, file_flags
+from fourfold.cli.output import Format
+from fourfold.cli.progress import progress_bar
+from fourfold.options.flag import Flag, comma_list
+
+
+@dataclass(frozen=True)
+class SearchFlags:
+    among: Annotated[
+        list[str] | None,
+        Flag("Columns", "COL,COL...", "The columns to search. Default: all that are suitable."),
+    ] = None
+    metric: Annotated[
+        str, Flag("Output", "NAME", "A share of rows, such as recall. Default: accuracy.")
+    ] = "accuracy"
+    level: Annotated[
+        float, Flag("Output", "LEVEL", "The share of findings that are to be real. Default: 0.95.")
+    ] = 0.95
+    top: Annotated[int, Flag("Output", "N", "The most slices to list. Default: 20.")] = 20
+    format: Format = "text"
+
+
+@command(file_flags("confusion", without=["weights", "flatten", "class_axis", "time", "every"]))
+def slices_command(files: Files, options: dict[str, Any], search: SearchFlags) -> None:
+    """Find where the model is weak, among single columns and pairs of them.
+
+    It lists only what chance does not explain. For example:
+    `fourfold slices predictions.csv --truth label --pred prediction --among country,os,age`
+    """
+    from fourfold.files.driver import request_of
+    from fourfold.files.weak_slices import search_slices
+    from fourfold.present.weak_slices import render_slices
+
+    among = search.among and [name for names in search.among for name in comma_list(names)]
+    with progress_bar() as progress:
+        request = request_of(**options)
+        found = search_slices(files, request, among, search.metric, search.level, progress)
+    write(render_slices(found, search.top, search.format))
