@@ -15,7 +15,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from fourfold.cli.flags import for_typer, option_value
+from fourfold.cli.flags import description_of, for_typer, option_value, panels_of
 from fourfold.cli.termination import tidy_termination
 from fourfold.errors import FourfoldError, FourfoldWarning, naming_flags
 from fourfold.options.signatures import parameters_of
@@ -32,6 +32,26 @@ class Command(TyperCommand):
                 advice = " Give several as A,B." if "," in (flag.metavar or "") else ""
                 tell("warning", f"{flag.opts[0]} is repeated, and only {last!r} is used.{advice}")
         return super().parse_args(ctx, args)
+
+    def get_short_help_str(self, limit: int = 0) -> str:
+        """The whole first sentence, where Typer would cut it short."""
+        return next(description_of(self))[0]
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*(typed for typed, _ in panels_of(self).get("Arguments", ())), "[OPTIONS]"]
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        """Typer's own layout shows Python's types, and differs from one version to the next."""
+        self.format_usage(ctx, formatter)
+        for words, example in description_of(self):
+            if words:
+                formatter.write_paragraph()
+                formatter.write_text(words.replace("`", ""))
+            if example:
+                formatter.write(f"\n  {example}\n")
+        for heading, rows in panels_of(self).items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
 
 
 def command(

@@ -14,12 +14,10 @@ from fourfold.options.flag import Flag, comma_list
 class ListingFlags:
     cell: Annotated[
         list[str] | None,
-        Flag("Output", "TRUTH,PRED", "List this cell of the matrix. May be repeated."),
+        Flag("Output", "TRUTH,PRED", "List the rows with this truth and this prediction."),
     ] = None
-    top: Annotated[
-        int, Flag("Output", "N", "Without --cell, the N commonest mistakes. Default: 5.")
-    ] = 5
-    rows: Annotated[int, Flag("Output", "N", "Rows for each cell. Default: 10.")] = 10
+    top: Annotated[int, Flag("Output", "N", "How many kinds of mistake to list. Default: 5.")] = 5
+    rows: Annotated[int, Flag("Output", "N", "How many rows to list for each. Default: 10.")] = 10
     show: Annotated[
         list[str] | None,
         Flag("Output", "COL,COL...", "Columns to print with each row, or '*' for all."),
@@ -29,7 +27,7 @@ class ListingFlags:
 
 @command(file_flags("confusion", without=["weights", "by", "cluster", "flatten", "class_axis"]))
 def errors_command(files: Files, options: dict[str, Any], listing: ListingFlags) -> None:
-    """List the rows behind the worst confusions, or behind one cell.
+    """List the rows behind the commonest mistakes.
 
     With --scores, the most confident come first. Rows are numbered from 1, below any header.
     For example: `fourfold errors predictions.csv --truth label --pred prediction --show id,text`

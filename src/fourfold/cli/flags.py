@@ -1,10 +1,12 @@
-"""From declared options to a command's flags, and from what was typed back to the options."""
+"""From declared options to a command's flags and help, and from what was typed back again."""
 
-from collections.abc import Collection
-from inspect import Parameter
+import re
+from collections.abc import Collection, Iterator
+from inspect import Parameter, cleandoc
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
+from typer.core import TyperCommand
 
 from fourfold.kinds.options import counter_parameters, options_of
 from fourfold.options.files import FileOptions
@@ -19,6 +21,8 @@ Files = Annotated[
         show_default=False,
     ),
 ]
+# What a newcomer needs comes first. Any other panel follows these.
+_LEADING_PANELS = ("Arguments", "Columns", "Output", "Labels", "Scores")
 
 
 def file_flags(kind: str | None = None, *, without: Collection[str] = ()) -> dict[str, Parameter]:
@@ -68,3 +72,28 @@ def _decoded(value: object) -> object:
     if isinstance(value, str):
         return value.encode(errors="surrogateescape").decode(errors="replace")
     return [_decoded(item) for item in value] if isinstance(value, list) else value
+
+
+def description_of(command: TyperCommand) -> Iterator[tuple[str, str]]:
+    """Each paragraph of a command's docstring, with the example that follows it, if any."""
+    for paragraph in cleandoc(command.help or "").split("\n\n"):
+        pieces = re.split(r"`(fourfold [^`]+)`[,.]?", " ".join(paragraph.split()))
+        for words, example in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
+            if words or example:
+                yield words.strip(), example
+
+
+def panels_of(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:
+    """What to type and what it does, under each heading of `--help` and of the reference."""
+    panels: dict[str, list[tuple[str, str]]] = {name: [] for name in _LEADING_PANELS}
+    flag: Any
+    for flag in command.params:
+        if flag.param_type_name == "argument":
+            panels["Arguments"].append((flag.metavar, flag.help))
+            continue
+        names = ", ".join(name for name in (*flag.opts, *flag.secondary_opts) if name[0] == "-")
+        typed = f"{names} {flag.metavar}" if flag.metavar else names
+        repeats = flag.multiple and "repeat" not in flag.help.lower()
+        meaning = f"{flag.help} May be repeated." if repeats else flag.help
+        panels.setdefault(flag.rich_help_panel, []).append((typed, meaning))
+    return {name: rows for name, rows in panels.items() if rows}

@@ -17,7 +17,7 @@ from fourfold.options.flag import (
 THRESHOLD = Flag(
     "Scores",
     "T",
-    "A score at or above it is positive. Default: 0.5 for a probability, 0 for a logit.",
+    "The lowest score that counts as positive. Default: 0.5 for probabilities, 0 for logits.",
     str,
     read_thresholds,
 )
@@ -41,7 +41,7 @@ class CounterOptions:
         Flag(
             "Labels",
             "A,B",
-            "Every label, in order, or their number N for 0..N-1.",
+            "All the labels in order, or a number N for 0 to N-1. Any other is an error.",
             str,
             read_labels,
         ),
@@ -49,35 +49,49 @@ class CounterOptions:
     _: KW_ONLY
     missing: Annotated[
         Literal["error", "skip"],
-        Flag("Labels", "error|skip", "For a row with a missing value. Default: error."),
+        Flag(
+            "Labels",
+            "error|skip",
+            "What to do with a row that has a missing value. Default: error.",
+        ),
     ] = "error"
     invalid: Annotated[
         Literal["error", "miss"],
-        Flag("Labels", "error|miss", "For a prediction that is missing, or not among --labels."),
+        Flag(
+            "Labels",
+            "error|miss",
+            "With miss, a prediction that is missing or not among --labels counts as wrong.",
+        ),
     ] = "error"
     names: Annotated[
         Mapping[Any, str] | Iterable[str] | None,
-        Flag("Labels", "0=A,1=B", "What to call the labels in the output.", str, read_names),
+        Flag(
+            "Labels",
+            "0=A,1=B",
+            "Names to show for the labels, as in 0=ok,1=fraud.",
+            str,
+            read_names,
+        ),
     ] = None
     exclude: Annotated[
         Iterable[int | str] | int | None,
         Flag(
             "Labels",
             "LABEL",
-            "Leave it out of every average. Its rows still count.",
+            "Leave this label out of averages. Its rows still count.",
             list[str],
             lambda texts: [label for text in texts for label in comma_list(text)],
         ),
     ] = None
     threads: Annotated[
-        int | None, Flag("Reading", "N", "How many to use. Default: one a core, up to 8.")
+        int | None, Flag("Reading", "N", "How many threads to use. Default: one for each core.")
     ] = None
     limits: Annotated[
         Limits,
         Flag(
             "Reading",
             "NAME=N",
-            "Change a bound on memory, as in labels=2000000.",
+            "Raise or lower a limit on memory, as in groups=500000.",
             list[str],
             read_limits,
             name="limit",
@@ -95,13 +109,14 @@ class OneLabelOptions(CounterOptions):
 
     positive: Annotated[
         int | str | None,
-        Flag("Labels", "LABEL", "The positive class, unless it is 1 or true.", str),
+        Flag("Labels", "LABEL", "The class that the model looks for. Default: 1 or true.", str),
     ] = None
     ignore: Annotated[
-        int | str | None, Flag("Labels", "LABEL", "Skip the rows whose truth is this.", str)
+        int | str | None,
+        Flag("Labels", "LABEL", "Skip the rows whose truth is this, such as 255.", str),
     ] = None
     flatten: Annotated[
-        bool, Flag("Labels", None, "Count each element of an array, as for pixels.")
+        bool, Flag("Labels", None, "Count each item of a list or an array as a row, as for pixels.")
     ] = False
 
 
@@ -111,9 +126,13 @@ class ScoreOptions(CounterOptions):
 
     score_type: Annotated[
         Literal["probability", "logit", "raw"] | None,
-        Flag("Scores", "TYPE", "probability, logit or raw. Adds the score metrics."),
+        Flag(
+            "Scores",
+            "TYPE",
+            "What the scores are: probability, logit or raw. Adds ROC AUC and more.",
+        ),
     ] = None
     curves: Annotated[
         bool,
-        Flag("Scores", None, "Keep top-k, losses and calibration, but no ROC AUC or thresholds."),
+        Flag("Scores", None, "Go faster without ROC AUC, curves and the choice of a threshold."),
     ] = True
