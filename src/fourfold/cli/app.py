@@ -17,7 +17,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
+    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
@@ -37,10 +37,12 @@ def overview(
         ),
     ] = False,
 ) -> None:
-    """Classification metrics for files and streams of any size.
+    """Measure how good a classifier is, from files or streams of any size.
 
-    Exit status: 0 done, 1 a requirement failed, 2 bad usage or input, 3 a requirement was
-    inconclusive.
+    Start with: fourfold eval FILE --truth COLUMN --pred COLUMN --explain
+
+    The exit status is 0 if all is well, 1 if a requirement failed, 2 for bad usage or input, and
+    3 if a requirement could not be decided.
     """
 
 
