@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from fourfold.files.weak_slices import find_slices as find_slices
     from fourfold.kinds.confusion.counter import ConfusionCounter as ConfusionCounter
     from fourfold.kinds.confusion.snapshot import Snapshot as Snapshot
+    from fourfold.kinds.estimating.counter import EstimatingCounter as EstimatingCounter
+    from fourfold.kinds.estimating.snapshot import EstimatingSnapshot as EstimatingSnapshot
     from fourfold.kinds.loading import load as load
     from fourfold.kinds.multilabel.counter import MultilabelCounter as MultilabelCounter
     from fourfold.kinds.multilabel.snapshot import MultilabelSnapshot as MultilabelSnapshot
@@ -36,6 +38,8 @@ sys.meta_path.append(_MovedModules())
 
 # Names load on first use, so that `import fourfold` and `--help` start at once.
 _HOMES = {
+    "EstimatingCounter": "kinds.estimating.counter",
+    "EstimatingSnapshot": "kinds.estimating.snapshot",
     "FourfoldError": "errors",
     "FourfoldWarning": "errors",
     "Limits": "limits",

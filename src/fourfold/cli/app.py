@@ -8,6 +8,7 @@ from fourfold import __version__
 from fourfold.cli.command import Command
 from fourfold.cli.compare import compare_command
 from fourfold.cli.errors import errors_command
+from fourfold.cli.estimate import estimate_command
 from fourfold.cli.evaluate import eval_command
 from fourfold.cli.report import report_command
 from fourfold.cli.slices import slices_command
@@ -51,4 +52,5 @@ app.command("report", cls=Command, no_args_is_help=True)(report_command)
 app.command("compare", cls=Command, no_args_is_help=True)(compare_command)
 app.command("errors", cls=Command, no_args_is_help=True)(errors_command)
 app.command("slices", cls=Command, no_args_is_help=True)(slices_command)
+app.command("estimate", cls=Command, no_args_is_help=True)(estimate_command)
 app.command("watch", cls=Command, no_args_is_help=True)(watch_command)

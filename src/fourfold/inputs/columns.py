@@ -26,7 +26,7 @@ _SHORT_CHUNK = 16_384
 class GivenColumns(NamedTuple):
     """The arguments of an update, as the user gave them."""
 
-    truth: Any
+    truth: Any = None
     pred: Any = None
     scores: Any = None
     weights: Any = None

@@ -22,7 +22,7 @@ def load(path: FilePath) -> Any:
             f"{path} holds a monitor's state, not a snapshot. "
             "Resume it with Monitor.load or fourfold watch --state."
         )
-    if name not in KINDS:
+    if name not in (*KINDS, "estimating"):
         raise FourfoldError(f"{path} holds the kind {shown(name)}. Upgrade fourfold to read it.")
     kind = kind_named(name)
     with refusing_damage(str(path)):
