@@ -20,7 +20,7 @@ LOWEST_TESTS ?= $(KERNEL_TESTS) tests/kernels/test_runtime.py tests/counters/tes
 	tests/live/test_exporter.py tests/live/test_kafka_losses.py tests/live/test_redis_losses.py \
 	tests/cli/test_watch.py tests/adapters/test_sklearn.py
 
-.PHONY: demo test test-cold test-all test-lowest lint bench clean
+.PHONY: demo test test-cold test-all test-lowest lint docs bench clean
 
 demo: $(VENV)/.core
 	$(BIN)/fourfold eval examples/digits.csv --truth digit --pred predicted
@@ -46,18 +46,23 @@ test-lowest: $(VENV)/.core
 		-e . --group test $(LOWEST)
 	$(VENV)-lowest/bin/$(PYTEST) $(LOWEST_TESTS) --deselect tests/counters/test_inputs.py::test_tensors
 
-lint: $(VENV)/.lint
+lint: docs $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+
+# A dead link, or a page that the README does not list, is an error.
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
+	@echo "Open site/index.html"
 
 bench: $(VENV)/.bench
 	$(BIN)/pytest benchmarks --benchmark-quiet --results benchmarks/results.json
 	$(BIN)/python benchmarks/write_docs.py
 
 clean:
-	rm -rf $(VENV) $(VENV)-lowest
+	rm -rf $(VENV) $(VENV)-lowest site
 
 # Dependency groups need pip 25.1.
 $(VENV)/.core: pyproject.toml
@@ -68,6 +73,10 @@ $(VENV)/.core: pyproject.toml
 
 $(VENV)/.test: $(VENV)/.core
 	$(INSTALL) -e ".[$(LIGHT)]" --group test
+	touch $@
+
+$(VENV)/.docs: $(VENV)/.core
+	$(INSTALL) --group docs
 	touch $@
 
 $(VENV)/.integration: $(VENV)/.test

@@ -1,5 +1,6 @@
 """The code in the README and the docs runs as written."""
 
+import doctest
 import os
 import re
 import shutil
@@ -10,9 +11,12 @@ from pathlib import Path
 
 import pytest
 
+import fourfold as ff
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run -->\n+)?^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+OUTPUT = re.compile(r"^```\n\n```text\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 HEAVY = re.compile(
     r"^(from|import) (fourfold\.)?(torch|lightning|transformers|dask|pyspark|jax)", re.M
 )
@@ -49,27 +53,38 @@ def run(source, folder):
 @pytest.mark.parametrize("page", [case(page) for page in PAGES if any(steps_of(page))])
 def test_the_code_runs(page, tmp_path):
     output = run("\n".join(steps_of(page)), tmp_path)
-    if page.name == "README.md":
-        shown = [code for _, kind, code in BLOCK.findall(page.read_text()) if kind == "text"]
-        assert shown
-        for line in "".join(shown).splitlines():
-            assert line == "..." or line in output
+    printed = {" ".join(line.split()) for line in output.splitlines()}
+    shown = "".join(OUTPUT.findall(page.read_text(encoding="utf-8"))).splitlines()
+    assert [line for line in shown if " ".join(line.split()) not in {*printed, "..."}] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
+    """`make docs` checks their anchors, but does not see those that leave the docs."""
     for target in re.findall(r"\]\((?!https?:|#)([\w./-]+)[#)]", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: fourfold\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.M)
+    assert set(ff.__all__) - set(listed) == set()
 
 
-def test_docstring_examples():
-    import doctest
+def module_with_examples(path):
+    name = ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
+    return pytest.param(
+        name, marks=[pytest.mark.integration] * bool(HEAVY.search(f"import {name}"))
+    )
 
-    for kind in ("confusion", "spans", "segmentation"):
-        results = doctest.testmod(import_module(f"fourfold.kinds.{kind}.counter"))
-        assert results.attempted and not results.failed
+
+SOURCES = sorted((ROOT / "src").rglob("*.py"))
+
+
+@pytest.mark.parametrize(
+    "name", [module_with_examples(path) for path in SOURCES if b">>> " in path.read_bytes()]
+)
+def test_docstring_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    public = {each: getattr(ff, each) for each in ff.__all__}
+    results = doctest.testmod(import_module(name), extraglobs=public | {"ff": ff})
+    assert results.attempted and not results.failed

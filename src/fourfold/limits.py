@@ -12,14 +12,18 @@ ID_HINT = "Was a column of ids or scores given by mistake?"
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Bounds on memory. Passing one is refused by name, except that score sketches coarsen."""
+    """Limits on memory. Going over one is an error, but a full score sketch joins its bins instead.
+
+    >>> Limits(groups=500_000).groups
+    500000
+    """
 
     labels: int = 1_048_576
     """Distinct labels."""
     groups: int = 131_072
     """Distinct values of `by`."""
     cells: int = 50_000_000
-    """Non-zero (group, truth, prediction) cells."""
+    """Combinations of group, truth and prediction that occur."""
     matrix_cells: int = 250_000_000
     """Cells of a dense matrix that `.matrix` will allocate."""
     sketch_bins: int = 65_536

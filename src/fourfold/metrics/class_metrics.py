@@ -54,11 +54,24 @@ def _rate(part: Array, rest: Array) -> Array:
 
 
 CLASS_METRICS = (
-    _count("tp", "True positives", (0,), "Rows of the class that were found.", better="higher"),
+    _count(
+        "tp", "True positives", (0,), "Rows of the class that the model found.", better="higher"
+    ),
     _count("fp", "False positives", (1,), "Rows wrongly predicted as the class.", better="lower"),
-    _count("fn", "False negatives", (2,), "Rows of the class that were missed.", better="lower"),
-    _count("tn", "True negatives", (3,), "Other rows that were rightly left out.", better="higher"),
-    _count("support", "Support", (0, 2), "Rows that have the class.", better=None, truth_only=True),
+    _count(
+        "fn", "False negatives", (2,), "Rows of the class that the model missed.", better="lower"
+    ),
+    _count(
+        "tn", "True negatives", (3,), "Rows rightly predicted as another class.", better="higher"
+    ),
+    _count(
+        "support",
+        "Support",
+        (0, 2),
+        "Rows that really have the class.",
+        better=None,
+        truth_only=True,
+    ),
     _count("predicted", "Predicted", (0, 1), "Rows predicted as the class.", better=None),
     _per_class(
         names=("precision", "ppv", "positive_predictive_value"),
@@ -74,7 +87,7 @@ CLASS_METRICS = (
         names=("recall", "sensitivity", "tpr", "true_positive_rate", "hit_rate"),
         formula="TP / (TP + FN)",
         proportion=lambda c: (c.tp, c.tp + c.fn),
-        sentence="Of the rows that really have the class, how many the model finds.",
+        sentence="When a row really has the class, how often the model finds it.",
         with_numbers="Of the {trials} whose truth is {label}, the model found {hits} ({share}) "
         "and missed {misses} ({rest}).",
         undefined=_NO_TRUTH,
@@ -85,7 +98,7 @@ CLASS_METRICS = (
         names=("specificity", "tnr", "true_negative_rate", "selectivity"),
         formula="TN / (TN + FP)",
         proportion=lambda c: (c.tn, c.tn + c.fp),
-        sentence="Of the rows that do not have the class, how many the model leaves alone.",
+        sentence="When a row does not have the class, how often the model says so.",
         with_numbers="Of the {trials} whose truth is not {label}, the model cleared {hits} "
         "({share}) and raised a false alarm on {misses}.",
         undefined=_ALL_TRUTH,
@@ -107,7 +120,7 @@ CLASS_METRICS = (
         title="False positive rate",
         formula="FP / (FP + TN)",
         proportion=lambda c: (c.fp, c.fp + c.tn),
-        sentence="Of the rows that do not have the class, how many get a false alarm.",
+        sentence="When a row does not have the class, how often the model raises a false alarm.",
         with_numbers="Of the {trials} whose truth is not {label}, {hits} got a false alarm "
         "({share}).",
         better="lower",
@@ -119,7 +132,7 @@ CLASS_METRICS = (
         title="False negative rate",
         formula="FN / (FN + TP)",
         proportion=lambda c: (c.fn, c.fn + c.tp),
-        sentence="Of the rows that really have the class, how many the model misses.",
+        sentence="When a row really has the class, how often the model misses it.",
         with_numbers="Of the {trials} whose truth is {label}, the model missed {hits} ({share}).",
         better="lower",
         undefined=_NO_TRUTH,
@@ -192,8 +205,9 @@ CLASS_METRICS = (
         title="Intersection over union",
         formula="TP / (TP + FP + FN)",
         proportion=lambda c: (c.tp, c.tp + c.fp + c.fn),
-        sentence="Of the rows where truth or model names the class, how many where both do.",
-        with_numbers="Of the {trials} where either names {label}, both do for {hits} ({share}).",
+        sentence="How well the true and the predicted rows of the class overlap.",
+        with_numbers="Of the {trials} whose truth or prediction is {label}, both are for {hits} "
+        "({share}).",
         undefined=_NEVER_SEEN,
         zero_division=True,
         source="scikit-learn's jaccard_score",
@@ -201,7 +215,7 @@ CLASS_METRICS = (
     _per_class(
         names=("informedness", "youden", "youden_j"),
         formula="TP / (TP + FN) + TN / (TN + FP) - 1",
-        sentence="How much more often the model flags rows of the class than other rows.",
+        sentence="Recall minus the false alarm rate: 1 is perfect, 0 is no better than guessing.",
         compute=lambda c: ratio(c.determinant, c.product(c.tp + c.fn, c.tn + c.fp)),
         range=(-1, 1),
         undefined="no row has the class, or every row has",
@@ -210,7 +224,7 @@ CLASS_METRICS = (
     _per_class(
         names=("markedness",),
         formula="TP / (TP + FP) + TN / (TN + FN) - 1",
-        sentence="How much more often flagged rows have the class than other rows.",
+        sentence="How much more common the class is where the model predicts it than elsewhere.",
         compute=lambda c: ratio(c.determinant, c.product(c.tp + c.fp, c.tn + c.fn)),
         range=(-1, 1),
         undefined="the class is never predicted, or always is",
@@ -229,7 +243,7 @@ CLASS_METRICS = (
         names=("fowlkes_mallows",),
         title="Fowlkes-Mallows index",
         formula="TP / sqrt((TP + FP) * (TP + FN))",
-        sentence="The geometric mean of precision and recall.",
+        sentence="Precision and recall in one number, like F1 but kinder when they differ.",
         compute=lambda c: np.sqrt(_rate(c.tp, c.fp) * _rate(c.tp, c.fn)),
         undefined="no row has the class, or it is never predicted",
         source="PyCM's G",
@@ -237,7 +251,7 @@ CLASS_METRICS = (
     _per_class(
         names=("positive_likelihood_ratio", "lr_plus", "lr_positive", "plr"),
         formula="(TP / (TP + FN)) / (FP / (FP + TN))",
-        sentence="The factor by which predicting the class multiplies the odds of having it.",
+        sentence="How many times higher the odds of the class become when the model predicts it.",
         compute=lambda c: ratio(_rate(c.tp, c.fn), _rate(c.fp, c.tn)),
         range=(0, math.inf),
         undefined="no row has the class, or there is no false positive",
@@ -246,7 +260,7 @@ CLASS_METRICS = (
     _per_class(
         names=("negative_likelihood_ratio", "lr_minus", "lr_negative", "nlr"),
         formula="(FN / (TP + FN)) / (TN / (FP + TN))",
-        sentence="The factor by which ruling the class out multiplies the odds of having it.",
+        sentence="How much of the odds of the class is left when the model rules it out.",
         compute=lambda c: ratio(_rate(c.fn, c.tp), _rate(c.tn, c.fp)),
         range=(0, math.inf),
         better="lower",
@@ -256,7 +270,7 @@ CLASS_METRICS = (
     _per_class(
         names=("diagnostic_odds_ratio", "dor"),
         formula="(TP * TN) / (FP * FN)",
-        sentence="The odds of being flagged for a row of the class, over those for another row.",
+        sentence="How many times higher the odds of an alarm are when the class is really there.",
         compute=lambda c: ratio(c.product(c.tp, c.tn), c.product(c.fp, c.fn)),
         range=(0, math.inf),
         undefined="there is no false positive, or no false negative",

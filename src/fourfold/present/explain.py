@@ -13,8 +13,8 @@ _TERM = re.compile(r"\b(TP|FP|FN|TN|N|right|wrong|beta)\b")
 _AVERAGES = {
     "macro": "This is the plain mean over the classes, so a rare class counts as much as a common "
     "one.",
-    "micro": "This pools the counts of all classes first, so common classes count most.",
-    "weighted": "This is the mean over the classes, each weighted by its rows in truth.",
+    "micro": "This adds up the counts of all classes first, so common classes count most.",
+    "weighted": "This is a mean over the classes, in which one with more true rows counts more.",
 }
 
 

@@ -21,10 +21,10 @@ def paragraphs(reader: ConfusionReader, chosen: list[MetricName]) -> list[str]:
     elif reader.header.predicted and not chosen:
         names = _with_weakest_class(reader, names)
         found.append(
-            "Precision, recall and F1 take one class at a time. Its true positives (TP) are its "
-            "rows that the model found, its false negatives (FN) those that it missed, and its "
-            "false positives (FP) other rows that the model took for it. The class with the "
-            "lowest recall is the example here."
+            "Precision, recall and F1 look at one class at a time. True positives (TP) are the "
+            "rows of that class that the model found. False negatives (FN) are those that it "
+            "missed. False positives (FP) are other rows that it mistook for that class. The "
+            "example here is the class with the lowest recall."
         )
     found += [explain.paragraph(finding(reader, name), weighted) for name in names]
     if reader.header.predicted:
