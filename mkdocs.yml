@@ -22,11 +22,13 @@ plugins:
           paths: [src]
           options:
             extensions: [docs/hooks.py]
-            filters: ["!^_"]
+            filters: public
+            members_order: source
             heading_level: 3
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_overloads: false
             show_root_full_path: false
             show_root_heading: true

@@ -54,6 +54,12 @@ def cell(text):
 class MadeAtRunTime(griffe.Extension):
     """The source does not show the metrics' methods, nor signatures made from declared options."""
 
+    def on_instance(self, *, obj, **_):
+        """Markdown would take an example's >>> for a quotation."""
+        if obj.docstring:
+            example = re.compile(r"^>>> .*?(?=\n\n|\Z)", re.MULTILINE | re.DOTALL)
+            obj.docstring.value = example.sub(r"```pycon\n\g<0>\n```", obj.docstring.value)
+
     def on_package(self, *, pkg, **_):
         for name in fourfold.__all__:
             written, real = pkg[name].final_target, getattr(fourfold, name)

@@ -93,7 +93,8 @@ def panels_of(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:
             continue
         names = ", ".join(name for name in (*flag.opts, *flag.secondary_opts) if name[0] == "-")
         typed = f"{names} {flag.metavar}" if flag.metavar else names
-        repeats = flag.multiple and "repeat" not in flag.help.lower()
+        # `eval` takes --pred as a list only so that it can refuse a second one.
+        repeats = flag.multiple and flag.name != "pred" and "repeat" not in flag.help.lower()
         meaning = f"{flag.help} May be repeated." if repeats else flag.help
         panels.setdefault(flag.rich_help_panel, []).append((typed, meaning))
     return {name: rows for name, rows in panels.items() if rows}
