@@ -85,6 +85,5 @@ SOURCES = sorted((ROOT / "src").rglob("*.py"))
 )
 def test_docstring_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    public = {each: getattr(ff, each) for each in ff.__all__}
-    results = doctest.testmod(import_module(name), extraglobs=public | {"ff": ff})
+    results = doctest.testmod(import_module(name))
     assert results.attempted and not results.failed
