@@ -25,7 +25,10 @@ class ListingFlags:
     format: Format = "text"
 
 
-@command(file_flags("confusion", without=["weights", "by", "cluster", "flatten", "class_axis"]))
+_NOT_FOR_ROWS = ("weights", "by", "cluster", "flatten", "class_axis", "time", "every")
+
+
+@command(file_flags("confusion", without=_NOT_FOR_ROWS))
 def errors_command(files: Files, options: dict[str, Any], listing: ListingFlags) -> None:
     """List the rows behind the commonest mistakes.
 

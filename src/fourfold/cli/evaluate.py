@@ -16,7 +16,9 @@ def eval_command(
     options: dict[str, Any],
     output: OutputFlags,
     # A list, since of a flag that comes twice Typer would keep the last without a word.
-    pred: Annotated[list[str] | None, Flag("Columns", "COL", "The predicted labels.")] = None,
+    pred: Annotated[
+        list[str] | None, Flag("Columns", "COL", "The column of predicted labels.")
+    ] = None,
 ) -> int:
     """Report on the predictions in files of any size.
 

@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from importlib import import_module
 from typing import Any, Generic
 
 from fourfold.core.roles import ColumnRoles
 from fourfold.core.snapshot import AnySnapshot, reader_of
 from fourfold.counting.accumulator import Accumulator
-from fourfold.errors import shown
+from fourfold.errors import shown, warn
+from fourfold.io.derived.bands import band_advice
+from fourfold.io.derived.filtering import as_filtered
 from fourfold.io.plan import Plan
 from fourfold.io.request import Request
 from fourfold.io.rows import ColumnBatch, Progress
 from fourfold.kinds.loading import kind_named
 from fourfold.kinds.options import chosen_kind, counter_parameters
 from fourfold.options.files import FileOptions
-from fourfold.tally.header import total_skipped
+from fourfold.tally.header import MOST_SOURCES, total_skipped
 from fourfold.tally.protocol import T, amended
 
 
@@ -43,6 +45,14 @@ class SourceCounter(Generic[T]):
         inspect: Callable[[ColumnBatch], None] | None = None,
     ) -> T:
         """`inspect` sees each batch once it is counted, with the columns "file" and "row" too."""
+        return self.finished(self.count_share(progress, inspect))
+
+    def count_share(
+        self,
+        progress: Progress | None = None,
+        inspect: Callable[[ColumnBatch], None] | None = None,
+    ) -> T:
+        """For a source that is one of several. The merge of their tallies must be `finished`."""
 
         def add(batch: ColumnBatch) -> None:
             with self.plan.placing_faults(batch):
@@ -52,15 +62,27 @@ class SourceCounter(Generic[T]):
 
         rows = self.roles.regrouped(self.plan.rows(inspect is not None, progress))
         rows.scan(add, self.plan.request.threads, progress)
-        tally = self.accumulator.freeze()
-        skipped = total_skipped(tally.header.skipped, rows.skipped)
-        return amended(tally, skipped=skipped)
+        tally, plan = self.accumulator.freeze(), self.plan
+        skipped = total_skipped(tally.header.skipped, rows.skipped, plan.left_out)
+        names = sorted({name for source in plan.sources for name in source.short_names})
+        periods = plan.periods and plan.periods.seen
+        hints = replace(tally.header.hints, sources=tuple(names[:MOST_SOURCES]), periods=periods)
+        return amended(tally, skipped=skipped, hints=hints)
+
+    def finished(self, whole: T) -> T:
+        """Only the whole can show that a filter left nothing."""
+        clauses = list(self.plan.clauses.values())
+        examples = {text: x for source in self.plan.sources for text, x in source.examples.items()}
+        skipped = as_filtered(whole.header.skipped, clauses, whole.rows, examples)
+        return amended(whole, skipped=total_skipped(skipped))
 
     def snapshot(self, whole: T) -> AnySnapshot:
         """Of all the rows, which may have been counted elsewhere."""
         snapshot = kind_named(self.plan.request.kind).snapshot(whole)
         reader_of(snapshot).warn_of_unmet_exclusions()
         self.roles.warn_of_slips(whole)
+        for advice in band_advice(whole):
+            warn(advice)
         return snapshot
 
 

@@ -26,19 +26,20 @@ def settle_columns(request: Request, sample: object) -> tuple[Request, set[str]]
     """The columns of `sample` that are needed, and a request that holds once the rest are gone."""
     with opened(sample, request) as counter:
         counter.roles.tell_choices()
-        found = counter.roles.chosen()
+        found, plan = counter.roles.chosen(), counter.plan
+        pinned, needed = plan.pinned(), plan.stored_names()
     # A pattern stays, since it also says which part of each column's name is a label.
     exact: dict[str, Any] = {
         role: names or None
         for role, names in found.items()
         if ["*" in name for name in names_in(getattr(request, role))] != [True]
     }
-    return replace(request, **exact), {name for names in found.values() for name in names}
+    return replace(request, **exact | pinned), needed
 
 
 def count_source(source: object, request: Request) -> Tally:
     with opened(source, request) as counter:
-        tally: Tally = counter.count()
+        tally: Tally = counter.count_share()
         return tally
 
 
@@ -58,4 +59,4 @@ def merge_partitions(parts: Iterable[Tally | None]) -> Tally | None:
 def snapshot_of(whole: Tally | None, sample: object, request: Request) -> AnySnapshot:
     """`sample` has no rows, and stands in where no partition had any."""
     with opened(sample, request) as counter:
-        return counter.snapshot(whole or counter.count())
+        return counter.snapshot(counter.finished(whole or counter.count_share()))

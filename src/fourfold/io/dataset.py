@@ -5,24 +5,32 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from fourfold.errors import FourfoldError, option, shown
+from fourfold.inputs.arrow import items_in
 from fourfold.inputs.labels import Label
 from fourfold.inputs.spelling import typed_labels
 from fourfold.io.columns import ColumnIndex, disagreements
 from fourfold.io.content import Content
+from fourfold.io.derived.cells import CellRules
+from fourfold.io.derived.clauses import Clause
+from fourfold.io.derived.filtering import UNREAD, groups_without_matches
+from fourfold.io.derived.items import item_path, items_at, sole_items
+from fourfold.io.derived.matching import match_problem, matches
 from fourfold.io.formats.detect import TEXTUAL_FORMS, open_table
 from fourfold.io.formats.endings import FORMS
 from fourfold.io.locations import Location, find_files, is_location
 from fourfold.io.numbers import as_numbers
 from fourfold.io.rows import BatchStream, ColumnBatch, Part, repeated
 from fourfold.io.table import (
+    Array,
     CellFault,
     Chunk,
     ColumnType,
@@ -32,6 +40,16 @@ from fourfold.io.table import (
     TableReader,
     note,
 )
+from fourfold.io.types import (
+    arrow_numbers,
+    is_list,
+    is_text,
+    takeable,
+    texts_of,
+    without_dictionary,
+)
+
+_PLAIN = CellRules()
 
 
 class ColumnRequest(NamedTuple):
@@ -42,6 +60,8 @@ class ColumnRequest(NamedTuple):
     kind: ColumnType
     role: str
     """The argument that named it, for messages."""
+    clause: Clause | None = None
+    """If set, the column comes as a byte a row, which says whether the row meets it."""
 
 
 class Share(NamedTuple):
@@ -57,6 +77,13 @@ class _Wanted(NamedTuple):
     positions: list[int]
     """Of each column that has the name. A partition key has none."""
     constant: Label | None = None
+    path: str = ""
+    """The steps from a cell to the item that is wanted."""
+    clause: Clause | None = None
+
+    @property
+    def picks(self) -> list[Pick]:
+        return [Pick(at, ColumnType.VALUE if self.path else self.kind) for at in self.positions]
 
 
 @dataclass
@@ -75,14 +102,19 @@ class _Shard:
 class Dataset(ExitStack):
     """Opens the first table, whose columns stand for all. Use it in a `with` block."""
 
-    def __init__(self, source: object, options: ReadOptions) -> None:
+    def __init__(self, source: object, options: ReadOptions, rules: CellRules = _PLAIN) -> None:
         super().__init__()
+        self._rules = rules
+        self.examples: dict[str, object] = {}
+        """By a clause's text, a value of its column."""
         self._options, self._lock = options, threading.Lock()
         self._locations, wanted = source if isinstance(source, Share) else _all_of(source)
         self._first, others = self._open_first(source), len(self._locations) - 1
         self._numbers = range(others + 1 or 1)[wanted]
         table = self._first.table
         self.name = table.name + f" and {others:,} more" * (others > 0)
+        self.short_names = sorted({x.origin for x in self._locations})
+        """Of the files, folders or patterns that were named. A frame has none."""
         self.columns, self.is_nameless = [*table.columns], table.is_nameless
         self.textual = table.textual or any(
             FORMS.get(location.suffix) in TEXTUAL_FORMS for location in self._locations[1:]
@@ -117,6 +149,10 @@ class Dataset(ExitStack):
     def has_column(self, name: str) -> bool:
         return bool(self._first.index.named(name) or ColumnIndex(self._first.partition).named(name))
 
+    def has_source_of(self, name: str) -> bool:
+        """Whether it has that column, or the one whose item it is."""
+        return self.has_column(name) or any(map(self.has_column, (item_path(name) or ())[:1]))
+
     def columns_named(self, name: str) -> list[str]:
         """The columns that a name, a position or a pattern stands for, which may be none."""
         return [self.columns[at] for at in self._first.index.fitting(name)]
@@ -126,24 +162,36 @@ class Dataset(ExitStack):
 
     def name_of(self, column: ColumnRequest) -> str:
         """The column's name as the first table writes it."""
+        found = self._find(self._first, column)
+        return found.name + found.path
+
+    def stored_name(self, column: ColumnRequest) -> str:
+        """The same, but for an item that of the column of lists."""
         return self._find(self._first, column).name
 
     def holds_text(self, column: ColumnRequest) -> bool:
         found = self._find(self._first, column)
+        if found.path:
+            return self.textual or _item_is_text(self._first.table, found)
         if found.positions:
             return self._first.table.holds_text(found.positions[0])
         return any(isinstance(value, str) for value in self._partition_values[found.name].values())
 
-    def select(self, columns: Mapping[str, ColumnRequest], skipped: Counter[str]) -> BatchStream:
-        """The rows of these columns, under the same keys. Call it once."""
+    def select(
+        self, columns: Mapping[str, ColumnRequest], skipped: Counter[str], may_skip: bool = False
+    ) -> BatchStream:
+        """The rows of these columns, under the same keys. Call it once.
+
+        With `may_skip`, files and row groups that cannot meet a clause are left unread.
+        """
         sizes = [location.size for location in self._locations]
         size = None if None in sizes else sum(filter(None, sizes))
-        parts = iter(()) if self.is_empty else self._parts(columns, skipped)
+        parts = iter(()) if self.is_empty else self._parts(columns, skipped, may_skip)
         return BatchStream(self.name, parts, size, skipped)
 
     def _find(self, shard: _Shard, column: ColumnRequest) -> _Wanted:
         """The table's columns of that name, or else its partition key."""
-        table, (name, kind, role) = shard.table, column
+        table, (name, kind, role, clause) = shard.table, column
         if name is None:
             if table.matrix is None and len(table.columns) > 1:
                 raise FourfoldError(f"{table.name} has several columns. Name {option(role)}.")
@@ -151,9 +199,13 @@ class Dataset(ExitStack):
         if not shard.index.named(name):
             for at in ColumnIndex(shard.partition).named(name):
                 key, text = list(shard.partition.items())[at]
-                return _Wanted(key, kind, [], self._partition_values[key].get(text))
+                return _Wanted(key, kind, [], self._partition_values[key].get(text), clause=clause)
+            if (item := item_path(name)) and (positions := shard.index.named(item[0])):
+                if (own := table.item_column(name)) is not None:
+                    return _Wanted(name, kind, [own], clause=clause)
+                return _Wanted(table.columns[positions[0]], kind, positions, None, item[1], clause)
         positions = shard.index.find(name, table.name, role, table.advice)
-        return _Wanted(table.columns[positions[0]], kind, positions)
+        return _Wanted(table.columns[positions[0]], kind, positions, clause=clause)
 
     @cached_property
     def _partition_values(self) -> dict[str, dict[str | None, Label]]:
@@ -164,7 +216,9 @@ class Dataset(ExitStack):
             values[key] = dict[str | None, Label](zip(texts, typed_labels(texts), strict=True))
         return values
 
-    def _parts(self, columns: Mapping[str, ColumnRequest], skipped: Counter[str]) -> Iterator[Part]:
+    def _parts(
+        self, columns: Mapping[str, ColumnRequest], skipped: Counter[str], may_skip: bool
+    ) -> Iterator[Part]:
         def read(
             shard: _Shard, wanted: Mapping[str, _Wanted], picks: list[Pick], part: TablePart
         ) -> Iterator[ColumnBatch]:
@@ -172,7 +226,7 @@ class Dataset(ExitStack):
                 with self._lock:
                     skipped.update(chunk.skipped)
                 if len(chunk.arrays[0]):
-                    yield _batch(shard.table, wanted, picks, chunk)
+                    yield self._batch(shard.table, wanted, picks, chunk)
 
         later = self._shards(number for number in self._numbers if number > self._first.number)
         for shard in chain([self._first] * (self._first.number in self._numbers), later):
@@ -182,11 +236,102 @@ class Dataset(ExitStack):
                     "Name it first, or give it an ending such as .csv."
                 )
             wanted = {key: self._find(shard, column) for key, column in columns.items()}
-            picks = [Pick(at, each.kind) for each in wanted.values() for at in each.positions]
+            if may_skip and self._leaves_out(shard.table, wanted, skipped):
+                continue
+            picks = [pick for each in wanted.values() for pick in each.picks]
             # With only partition keys wanted, some column must still give the number of rows.
             picks = list(dict.fromkeys(picks)) or [Pick(0, ColumnType.VALUE)]
             for part in shard.table.parts(picks):
                 yield partial(read, shard, wanted, picks, part)
+
+    def _rules_of(self, table: TableReader) -> CellRules:
+        text = self._rules.text
+        if text is not None and not table.textual:
+            text = replace(text, missing_words=frozenset()) if text.fold_case else None
+        return self._rules._replace(text=text, decimal=table.decimal)
+
+    def _leaves_out(
+        self, table: TableReader, wanted: Mapping[str, _Wanted], skipped: Counter[str]
+    ) -> bool:
+        """Marks the row groups that need no reading, and counts their rows. True if that is all."""
+        rules, unread = self._rules_of(table), dict[int, int]()
+        for number, each in enumerate(x for x in wanted.values() if x.clause):
+            assert each.clause is not None
+            groups: Iterable[int] = ()
+            if not each.positions:
+                self.examples.setdefault(each.clause.text, each.constant)
+                is_met, is_fault = matches(each.clause, repeated(each.constant, 1), rules)
+                groups = () if is_met[0] or is_fault is not None else range(len(table.row_groups))
+            elif not each.path and len(unread) < len(table.row_groups):
+                groups = groups_without_matches(table, each.positions[0], each.clause, rules)
+            unread = dict.fromkeys(groups, number) | unread
+        table.unread = unread.keys()
+        with self._lock:
+            for group, number in unread.items():
+                skipped[UNREAD.format(number)] += table.row_groups[group]
+        return 0 < len(unread) == len(table.row_groups)
+
+    def _batch(
+        self, table: TableReader, wanted: Mapping[str, _Wanted], picks: Sequence[Pick], chunk: Chunk
+    ) -> ColumnBatch:
+        def locate(key: str, row: int) -> str:
+            return f"{table.name}, {place(row)}"
+
+        place, columns, arrays = chunk.place, {}, dict(zip(picks, chunk.arrays, strict=True))
+        if chunk.faults:
+            row = min(chunk.faults)
+            raise FourfoldError(f"{locate('', row)}: {chunk.faults[row]}")
+        is_kept = None
+        # Clauses come first, since a bad cell is no fault in a row that one of them leaves out.
+        for key, each in sorted(wanted.items(), key=lambda item: item[1].clause is None):
+            try:
+                array = _stored(table, each, arrays)
+                try:
+                    columns[key] = self._as_wanted(table, each, array)
+                except CellFault:
+                    if is_kept is None:
+                        raise
+                    rows = arrow_numbers(np.arange(len(array)), is_kept)
+                    columns[key] = self._as_wanted(table, each, takeable(array).take(rows))
+            except CellFault as fault:
+                problem = f"column {shown(each.name + each.path)} {fault.problem}"
+                raise FourfoldError(f"{locate(key, fault.row)}: {problem}") from None
+            if each.clause is not None:
+                is_met = items_in(columns[key], np.bool_)
+                is_kept = is_met if is_kept is None else is_kept & is_met
+        return ColumnBatch(
+            {key: columns[key] for key in wanted}, locate, table.name, chunk.stored_bytes
+        )
+
+    def _as_wanted(self, table: TableReader, wanted: _Wanted, array: Array) -> Array:
+        array = items_at(array, wanted.path) if wanted.path else array
+        if (clause := wanted.clause) is not None:
+            is_met, is_fault = matches(clause, array, rules := self._rules_of(table))
+            if is_fault is not None:
+                row = int(is_fault.argmax())
+                raise CellFault(row, match_problem(clause, without_dictionary(array)[row], rules))
+            if clause.text not in self.examples and not is_met.any():
+                self.examples[clause.text] = str(array[0]) if array[0].is_valid else None
+            return arrow_numbers(is_met.view(np.uint8))
+        if wanted.kind is ColumnType.NUMBER:
+            return as_numbers(array, table.decimal)
+        if (
+            wanted.kind is ColumnType.LABEL
+            and not self._options.label_lists
+            and is_list(array.type)
+        ):
+            return sole_items(array)
+        return array
+
+
+def _stored(table: TableReader, wanted: _Wanted, arrays: Mapping[Pick, Array]) -> Array:
+    if not wanted.positions:
+        return repeated(wanted.constant, len(next(iter(arrays.values()))))
+    copies = {pick.position: arrays[pick] for pick in wanted.picks}
+    for fault in disagreements(copies):
+        raise fault
+    array = table.as_meant(wanted.positions[0], copies[wanted.positions[0]])
+    return array.storage if isinstance(array, pa.ExtensionArray) else array
 
 
 def _all_of(source: object) -> Share:
@@ -197,28 +342,11 @@ def _all_of(source: object) -> Share:
     return Share(find_files(items) if all(map(is_location, items)) else [], slice(None))
 
 
-def _batch(
-    table: TableReader, wanted: Mapping[str, _Wanted], picks: Sequence[Pick], chunk: Chunk
-) -> ColumnBatch:
-    def locate(key: str, row: int) -> str:
-        return f"{table.name}, {place(row)}"
-
-    place, columns, arrays = chunk.place, {}, dict(zip(picks, chunk.arrays, strict=True))
-    if chunk.faults:
-        row = min(chunk.faults)
-        raise FourfoldError(f"{locate('', row)}: {chunk.faults[row]}")
-    for key, (name, kind, positions, constant) in wanted.items():
-        try:
-            if positions:
-                copies = {position: arrays[Pick(position, kind)] for position in positions}
-                for fault in disagreements(copies):
-                    raise fault
-                array = table.as_meant(positions[0], copies[positions[0]])
-            else:
-                array = repeated(constant, len(chunk.arrays[0]))
-            array = array.storage if isinstance(array, pa.ExtensionArray) else array
-            columns[key] = as_numbers(array, table.decimal) if kind is ColumnType.NUMBER else array
-        except CellFault as fault:
-            problem = f"column {shown(name)} {fault.problem}"
-            raise FourfoldError(f"{locate(key, fault.row)}: {problem}") from None
-    return ColumnBatch(columns, locate, table.name, chunk.stored_bytes)
+def _item_is_text(table: TableReader, wanted: _Wanted) -> bool:
+    try:
+        return is_text(
+            texts_of(items_at(pa.nulls(0, table.type_of(wanted.positions[0])), wanted.path)).type
+        )
+    except CellFault as fault:
+        name = shown(wanted.name + wanted.path)
+        raise FourfoldError(f"{table.name}: column {name} {fault.problem}") from None

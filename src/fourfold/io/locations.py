@@ -8,7 +8,7 @@ import stat
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import PurePath
@@ -45,6 +45,8 @@ class Location:
     """None for a stream."""
     filesystem: "pa.fs.FileSystem | None" = None
     stream: Any = field(default=None, compare=False)
+    origin: str = ""
+    """The last step of the path or pattern by which it was found, for a report to name."""
 
     @property
     def suffix(self) -> str:
@@ -92,12 +94,26 @@ def find_files(sources: Iterable[object]) -> list[Location]:
                 raise FourfoldError(
                     f"{location.name} is named twice, so its rows would count twice. Name it once."
                 )
-            found[identity] = location
+            found[identity] = replace(location, origin=_short_name(source, location))
     search.check_versioned_tables()
     names = [location.name for location in found.values()]
     if len(names) > 1 and (copies := possible_copies(names)):
         note(f"Read as shards, though they may be copies: {_some(copies)}.")
     return list(found.values())
+
+
+def _short_name(source: object, found: Location) -> str:
+    """Without the folders above it, and without a URI's password and query."""
+    name = (
+        os.fsdecode(source)
+        if isinstance(source, str | os.PathLike) and source != "-"
+        else found.name
+    )
+    name = _without_password(name.partition("?")[0]) if _URI.match(name) else os.path.abspath(name)
+    steps = [step for step in PurePath(name).parts if step != "**"]
+    # A bare *.parquet says too little.
+    short = "/".join(steps[-2:]) if steps[-1].startswith("*") else steps[-1]
+    return short.encode(errors="backslashreplace").decode()
 
 
 def _without_leftovers(sources: list[object]) -> list[object]:

@@ -1,17 +1,28 @@
 """Which columns play which role, in which sources, and how those sources' rows go together."""
 
+import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from fourfold.errors import FourfoldError, RowError, listed, option, shown
 from fourfold.inputs.spelling import MISSING_WORDS, TextLabelRules
 from fourfold.io.columns import conventional_names, is_position, looks_like_id
 from fourfold.io.dataset import ColumnRequest, Dataset
+from fourfold.io.derived.bands import Bands
+from fourfold.io.derived.calendar import Calendar, zone_named
+from fourfold.io.derived.cells import CellRules
+from fourfold.io.derived.clauses import Clause, parse_clause
+from fourfold.io.derived.filtering import kept_rows
+from fourfold.io.derived.periods import PeriodColumn
 from fourfold.io.request import Request, names_in
-from fourfold.io.rows import BatchStream, ColumnBatch, Progress, paired
-from fourfold.io.table import Array, ColumnType, note
+from fourfold.io.rows import BatchStream, ColumnBatch, Part, Progress, paired
+from fourfold.io.table import Array, CellFault, ColumnType, note
+from fourfold.io.types import blank_lines
 from fourfold.options.files import ColumnNames
 
 _MEANINGS = {"truth": "the truth", "pred": "the predictions"}
@@ -32,15 +43,25 @@ class Plan(ExitStack):
         self._roles: dict[str, dict[str, str]] = {}
         self.has_numeric_labels = False
         self.nameless_roles: set[str] = set()
+        self.clauses: dict[str, Clause] = {}
+        self.left_out = Counter[str]()
+        """The rows that were read and failed a clause."""
+        self.periods: PeriodColumn | None = None
+        self._groupers: dict[str, Callable[[Array], Array]] = {}
+        """By key, what makes groups of a column's values."""
 
     def open(self, source: object, side: str, *named: ColumnNames) -> Dataset:
         """`side` is a word for its rows in `skipped`, and `named` the columns expected in it."""
         # `a=b` is the column a in the first source, and b in the others.
         pairs = (name.split("=", 1) for name in names_in(self.request.on))
         ids = [pair[-1 if self._wanted else 0] for pair in pairs]
-        options = self.request.read_options(*named, ids)
-        opened = self.enter_context(Dataset(source, options))
-        self._expected[opened] = options.named
+        request = self.request
+        named = (*named, ids, None if self._wanted else request.extra_columns)
+        rules = CellRules(
+            request.text_rules(), None, zone_named(request.timezone), request.time_format
+        )
+        opened = self.enter_context(Dataset(source, request.read_options(*named), rules))
+        self._expected[opened] = tuple(name for names in named for name in names_in(names))
         self._wanted[opened] = {
             f"id{at}": ColumnRequest(name, ColumnType.VALUE, "on") for at, name in enumerate(ids)
         }
@@ -50,11 +71,10 @@ class Plan(ExitStack):
     def open_usual(self, source: object) -> tuple[Dataset, Dataset]:
         """The predictions and the truth, which are one source unless there is a truth file."""
         request = self.request
-        either = (request.weights, request.by, request.cluster)
         if request.truth_file is None:
-            both = self.open(source, "", request.truth, request.pred, request.scores, *either)
+            both = self.open(source, "", request.truth, request.pred, request.scores)
             return both, both
-        predictions = self.open(source, "prediction", request.pred, request.scores, *either)
+        predictions = self.open(source, "prediction", request.pred, request.scores)
         return predictions, self.open(request.truth_file, "truth", request.truth)
 
     def want_usual(self, predictions: Dataset, truths: Dataset) -> None:
@@ -77,9 +97,83 @@ class Plan(ExitStack):
 
     def want_extras(self) -> None:
         """The columns that every kind takes in the same way."""
-        self.want_anywhere("weights", self.request.weights, ColumnType.NUMBER)
-        self.want_anywhere("by", self.request.by, ColumnType.LABEL)
-        self.want_anywhere("cluster", self.request.cluster, ColumnType.VALUE)
+        request = self.request
+        self.want_anywhere("weights", request.weights, ColumnType.NUMBER)
+        if request.time is not None:
+            self._want_periods(names_in(request.time)[0])
+        self.want_groups("by", request.by)
+        self.want_anywhere("cluster", request.cluster, ColumnType.VALUE)
+        for text in request.filters:
+            self._want_clause(parse_clause(text, self._has_column))
+
+    def want_groups(self, role: str, names: ColumnNames) -> None:
+        """Columns of keys, or of numbers that are to be put in bands."""
+        for name in names_in(names):
+            if (bands := Bands.named(name, self._has_column)) is None:
+                self.want_anywhere(role, name, ColumnType.LABEL)
+            else:
+                self._want_grouped(role, bands.column, ColumnType.NUMBER, bands)
+
+    def _want_periods(self, name: str) -> None:
+        request, source = self.request, self._holder(name)
+        if not source.is_empty:
+            found = source.name_of(ColumnRequest(name, ColumnType.VALUE, "time"))
+            name = found if is_position(name) else name
+        calendar = Calendar.of(request.every, request.timezone)
+        self.periods = PeriodColumn(name, calendar, request.time_format)
+        self._want_grouped("by", name, ColumnType.VALUE, self.periods)
+
+    def _want_grouped(
+        self, role: str, name: str, kind: ColumnType, grouper: Callable[[Array], Array]
+    ) -> None:
+        known = len(self.names(role))
+        self.want_anywhere(role, name, kind)
+        self._groupers |= dict.fromkeys(list(self._roles[role].values())[known:], grouper)
+
+    def _want_clause(self, clause: Clause) -> None:
+        source, key = self._holder(clause.column), f"where{len(self.clauses)}"
+        column = ColumnRequest(clause.column, ColumnType.VALUE, "where", clause)
+        # Where values are few, they come coded, and the clause is tried once on each.
+        if not source.is_empty and source.holds_text(column) and not clause.orders:
+            column = column._replace(kind=ColumnType.LABEL)
+        self._wanted[source][key], self.clauses[key] = column, clause
+
+    def _has_column(self, name: str) -> bool:
+        return any(source.has_column(name) for source in self._wanted)
+
+    def _holder(self, name: str) -> Dataset:
+        """The first source that has a column, or else the first."""
+        return next((x for x in self._wanted if x.has_source_of(name)), self.sources[0])
+
+    @property
+    def sources(self) -> list[Dataset]:
+        return list(self._wanted)
+
+    def stored_names(self) -> set[str]:
+        """The columns that are read, as their sources name them."""
+        return {
+            source.stored_name(x)
+            for source, columns in self._wanted.items()
+            for x in columns.values()
+        }
+
+    def pinned(self) -> dict[str, object]:
+        """The options that have a spelling of their own, with a name for each position."""
+        source = self.sources[0]
+        by = [
+            str(replace(bands, column=name))
+            if isinstance(bands := self._groupers.get(key), Bands)
+            else name
+            for name, key in self._roles.get("by", {}).items()
+        ]
+        time = by.pop(0) if self.periods else None
+        where = [
+            x.of_column(source.name_of(self._wanted[source][key]))
+            if is_position(x.column)
+            else x.text
+            for key, x in self.clauses.items()
+        ]
+        return {"by": by or None, "time": time, "where": where}
 
     def want(self, role: str, source: Dataset, names: ColumnNames, kind: ColumnType) -> None:
         """No names stand for the source's only column."""
@@ -128,10 +222,8 @@ class Plan(ExitStack):
 
     def want_anywhere(self, role: str, names: ColumnNames, kind: ColumnType) -> None:
         """Each from the first source that has it."""
-        sources = list(self._wanted)
         for name in names_in(names):
-            holders = (source for source in sources if source.has_column(name))
-            self.want(role, next(holders, sources[0]), name, kind)
+            self.want(role, self._holder(name), name, kind)
 
     def guess(self, role: str, source: Dataset) -> str | None:
         """The one column that can be meant for "truth" or "pred", or None for an only column."""
@@ -161,7 +253,7 @@ class Plan(ExitStack):
     def label_roles(self) -> dict[str, str]:
         """The role of each column of labels or groups, by the key that a batch holds it under."""
         wanted = (item for columns in self._wanted.values() for item in columns.items())
-        return {key: column.role for key, column in wanted if column.kind is ColumnType.LABEL}
+        return {key: x.role for key, x in wanted if x.kind is ColumnType.LABEL and not x.clause}
 
     def name_of(self, key: str) -> str:
         """The name of the column that a batch holds under a key."""
@@ -177,8 +269,46 @@ class Plan(ExitStack):
 
     def rows(self, numbered: bool = False, progress: Progress | None = None) -> BatchStream:
         """Call once. `numbered` adds the columns "file" and "row", for the first source."""
+        rows = self._side_by_side(numbered, progress)
+        if not self.clauses and not self._groupers:
+            return rows
+        lock = threading.Lock()
+
+        def derived(part: Part) -> Iterator[ColumnBatch]:
+            for batch in part():
+                counts = Counter[str]()
+                kept = kept_rows(batch, list(self.clauses), counts, self._blank_lines(batch))
+                with lock:
+                    self.left_out.update(counts)
+                if kept is not None:
+                    yield self._grouped(kept)
+
+        return replace(rows, parts=(partial(derived, part) for part in rows.parts))
+
+    def _blank_lines(self, batch: ColumnBatch) -> np.ndarray | None:
+        """The rows that end sentences, which no filter may take away."""
+        if self.request.counter.ITEMS != "sentences":
+            return None
+        [truth] = self.columns(batch, "truth").values()
+        return blank_lines(truth)
+
+    def _grouped(self, batch: ColumnBatch) -> ColumnBatch:
+        columns = dict(batch.columns)
+        for key, grouper in self._groupers.items():
+            try:
+                columns[key] = grouper(columns[key])
+            except CellFault as fault:
+                place, name = batch.locate(key, fault.row), shown(self.name_of(key))
+                raise FourfoldError(f"{place}: column {name} {fault.problem}") from None
+        return replace(batch, columns=columns)
+
+    def _side_by_side(self, numbered: bool, progress: Progress | None) -> BatchStream:
         skipped = Counter[str]()
-        sides = [source.select(columns, skipped) for source, columns in self._wanted.items()]
+        # Rows that pair or that are numbered must all be read.
+        may_skip = bool(self.clauses) and len(self._wanted) == 1 and not numbered
+        sides = [
+            source.select(columns, skipped, may_skip) for source, columns in self._wanted.items()
+        ]
         sides[0] = sides[0].numbered() if numbered else sides[0]
         if len(sides) == 1:
             return sides[0]

@@ -1,5 +1,6 @@
 """The options of `evaluate`, and what they mean for a reader and for a counter."""
 
+import re
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, fields
 from numbers import Integral
@@ -7,7 +8,10 @@ from typing import TypeGuard
 
 from fourfold.errors import FourfoldError, listed, option, option_name, shown
 from fourfold.inputs.spelling import MISSING_WORDS, TextLabelRules, parse_label
+from fourfold.io.derived.calendar import Calendar, zone_named
+from fourfold.io.derived.clauses import parse_clause
 from fourfold.io.table import ReadOptions
+from fourfold.io.times import checked_format
 from fourfold.limits import Limits
 from fourfold.options.counting import CounterOptions
 from fourfold.options.files import ColumnNames, ColumnOptions, FileOptions, FormatOptions
@@ -37,7 +41,7 @@ class Request(FileOptions):
     """Where a comparison's model B is, if not beside A."""
 
     def __post_init__(self) -> None:
-        for name in (*(field.name for field in fields(ColumnOptions)), "on"):
+        for name in (*(field.name for field in fields(ColumnOptions)), "on", "time"):
             names_in(getattr(self, name), option_name(name))
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
@@ -50,6 +54,35 @@ class Request(FileOptions):
                 )
         checked_threads(self.threads)
         checked_settings(self.limits)
+        self._check_times()
+
+    def _check_times(self) -> None:
+        compares_times = "time" in {parse_clause(text).kind for text in self.filters}
+        zone_named(self.timezone)
+        checked_format(self.time_format)
+        if self.every is not None:
+            Calendar.of(self.every, self.timezone)
+        if (self.time is None) != (self.every is None) or len(names_in(self.time)) > 1:
+            example = f"{option('time', 'ts')} and {option('every', 'week')}"
+            raise FourfoldError(f"Periods need one column of times and a length, as in {example}.")
+        for name in ("timezone", "time_format"):
+            if getattr(self, name) is not None and self.time is None and not compares_times:
+                raise FourfoldError(
+                    f"{option(name)} is for {option('time')}, or for a date in {option('where')}. "
+                    "Give one of those, or leave it out."
+                )
+
+    @property
+    def filters(self) -> list[str]:
+        if self.where is None:
+            return []
+        return list(self.where) if isinstance(self.where, list | tuple) else [self.where]  # type: ignore[list-item]
+
+    @property
+    def extra_columns(self) -> list[str]:
+        """Those that every kind takes in the same way."""
+        extras = (self.weights, self.by, self.cluster, self.time)
+        return [name for given in extras for name in names_in(given)]
 
     @property
     def threads(self) -> int | None:
@@ -66,10 +99,14 @@ class Request(FileOptions):
 
     def read_options(self, *named: ColumnNames) -> ReadOptions:
         """For a file in which the user has named those columns."""
+        names = [name for given in named for name in names_in(given)]
+        names += [parse_clause(text).column for text in self.filters]
+        # With the columns that bands and items are made from.
+        names += [re.split(r"\[|:(?=[^:]*$)", name)[0] for name in names]
         return ReadOptions(
             **{field.name: getattr(self, field.name) for field in fields(FormatOptions)},
             limits=self.limits,
-            named=tuple(name for names in named for name in names_in(names)),
+            named=tuple(dict.fromkeys(names)),
             keep_empty_rows=self.counter.missing == "skip" or self.counter.LABEL_SETS,
             keep_blank_lines=self.counter.ITEMS == "sentences",
             label_lists=self.counter.LABEL_SETS or self.holds_arrays,

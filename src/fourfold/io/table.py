@@ -2,12 +2,12 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from types import MappingProxyType
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -94,6 +94,10 @@ class TableReader(ABC):
     """True where the columns' names are only their positions."""
     advice = ""
     """A sentence for when a column is not found."""
+    row_groups: Sequence[int] = ()
+    """The rows in each run that can be left unread."""
+    unread: Collection[int] = ()
+    """The row groups that `parts` is to leave out."""
 
     @abstractmethod
     def parts(self, picks: Sequence[Pick]) -> Iterator[TablePart]:
@@ -102,6 +106,17 @@ class TableReader(ABC):
     def holds_text(self, position: int) -> bool:
         """Whether a column's labels are strings."""
         return True
+
+    def type_of(self, position: int) -> pa.DataType:
+        return pa.string() if self.holds_text(position) else pa.null()
+
+    def statistics(self, position: int) -> Sequence[Any]:
+        """A column's Parquet statistics, or None, for each row group. Or none at all."""
+        return ()
+
+    def item_column(self, name: str) -> int | None:
+        """The position of a new column such as `output[0].label`, if it can read that itself."""
+        return None
 
     def as_meant(self, position: int, array: Array) -> Array:
         """A column's values, where those that are stored only stand for them."""

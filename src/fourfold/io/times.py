@@ -4,6 +4,7 @@ import datetime
 import numbers
 import re
 from contextlib import suppress
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,6 +49,32 @@ _DOUBTFUL = ((19 * 10**12, 21 * 10**12), (19 * 10**13, 21 * 10**13), (19 * 10**1
 # seconds.
 _DOUBTFUL_AT_FIRST = ((0, 32 * 10**12), (20 * 10**14, 21 * 10**14))
 _EXCEL_DAYS_TO_1970 = 25_569
+
+_UNITS = {"d": 86_400_000_000, "h": 3_600_000_000, "m": 60_000_000, "s": 1_000_000, "ms": 1000}
+_SIZES = _UNITS | {"w": 7 * _UNITS["d"]}
+# A longer spelling has the size of its first letter.
+_UNIT = r"w(?:eeks?)?|d(?:ays?)?|h(?:r|ours?)?|ms|m(?:in(?:utes?)?)?|s(?:ec(?:onds?)?)?"
+_PART = rf"([0-9]{{1,15}}(?:\.[0-9]{{1,9}})?) ?({_UNIT}) ?"
+
+
+def length_of(value: object) -> int | None:
+    """The microseconds of a timedelta, or of a text such as 1h30m."""
+    if isinstance(value, datetime.timedelta):
+        return value // _MICROSECOND
+    if not isinstance(value, str) or not re.fullmatch(f"(?:{_PART})+", value.strip()):
+        return None
+    parts = re.findall(_PART, value)
+    return int(sum(Fraction(n) * _SIZES.get(unit, _SIZES[unit[0]]) for n, unit in parts))
+
+
+def length_text(size: int) -> str:
+    """Microseconds as they would be written, such as 1h30m."""
+    parts = []
+    for unit, each in _UNITS.items():
+        count, size = divmod(size, each)
+        fraction = f".{size:03}".rstrip("0") if unit == "ms" and size else ""
+        parts += [f"{count}{fraction}{unit}"] if count or fraction else []
+    return "".join(parts) or "0s"
 
 
 def checked_format(time_format: str | None) -> str | None:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from fourfold.errors import FourfoldError, shown
 from fourfold.inputs.arrays import as_array
 from fourfold.inputs.arrow import items_in, numeric_dtype
-from fourfold.io.table import Array, Pick, TableReader
+from fourfold.io.table import BLANK_LINE, Array, Pick, TableReader
 
 _TEXT = ("string", "large_string", "string_view", "binary", "large_binary", "binary_view")
 Column = TypeVar("Column", pa.Field, Array)
@@ -31,6 +31,16 @@ def is_list(kind: pa.DataType) -> bool:
 def texts_of(array: Array) -> Array:
     """A column's strings, each only once where it is a dictionary."""
     return array.dictionary if pa.types.is_dictionary(array.type) else array
+
+
+def blank_lines(labels: Array) -> np.ndarray:
+    """Which rows stand for a blank line, where those are kept."""
+    import pyarrow.compute as pc
+
+    if not is_text(texts_of(labels).type):
+        return np.zeros(len(labels), bool)
+    flags = pc.equal(labels.cast(pa.large_string()), BLANK_LINE.decode()).fill_null(False)
+    return np.asarray(flags)
 
 
 def arrow_numbers(values: np.ndarray, is_valid: np.ndarray | None = None) -> Array:
@@ -143,6 +153,9 @@ class ArrowTable(TableReader):
         self.fields = list(leaves(schema))
         self.columns = [field.name for field in self.fields]
         self._outer = [at for at, field in enumerate(schema) for _ in leaves([field])]
+
+    def type_of(self, position: int) -> pa.DataType:
+        return self.fields[position].type
 
     def holds_text(self, position: int) -> bool:
         kind = self.fields[position].type

@@ -1,6 +1,10 @@
 """Which labels may stand together, and the order that they take."""
 
-from collections.abc import Collection, Iterable, Sequence
+import datetime
+import math
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import count, repeat
 from typing import Any
 
@@ -14,6 +18,17 @@ from fourfold.tally.settings import ScoreLayout, Settings
 
 MARKERS = frozenset([-100, -1, 255, 65535])
 """What datasets and losses put in the truth of a row to leave out."""
+
+_EDGE = r"(-?[0-9.]+(?:e[+-][0-9]+)?)"
+_OWN_ORDERS: dict[re.Pattern[str], Callable[[re.Match[str]], object]] = {
+    re.compile(rf"(?:{_EDGE} to )?<{_EDGE}|>={_EDGE}"): (
+        lambda band: (float(band[1] or band[3] or -math.inf), float(band[2] or math.inf))
+    ),
+    # When clocks go back, the hour that comes first has the larger offset.
+    re.compile(r"[0-9-]{10}[Tt][0-9:]{8}[+-][0-9:]+"): (
+        lambda instant: datetime.datetime.fromisoformat(instant[0])
+    ),
+}
 
 
 def ignore_advice(label: Label | None, usual: str) -> str:
@@ -50,11 +65,32 @@ def as_booleans(seen: list[Label | None], settings: Settings, booleans: bool) ->
 
 
 def ordered_groups(keys: Iterable[GroupKey]) -> tuple[GroupKey, ...]:
+    """Sorted, with bands and periods in their own order."""
     distinct: set[Any] = set(keys)
+    width = len(next(iter(distinct), ()))
+    if any(ranks := [_own_order(distinct, at) for at in range(width)]):
+
+        def ranked(key: GroupKey) -> tuple[tuple[int, Any], ...]:
+            return key_order(tuple(rank.get(x, x) for rank, x in zip(ranks, key, strict=True)))
+
+        return tuple(sorted(distinct, key=ranked))
     try:
         return tuple(sorted(distinct))
     except TypeError:  # A part is missing, or text in one key and a number in another.
         return tuple(sorted(distinct, key=key_order))
+
+
+def _own_order(keys: Collection[GroupKey], at: int) -> dict[Any, int]:
+    """The rank of each value of one group column, if all are bands, or all instants."""
+    first = next((key[at] for key in keys if key[at] is not None), None)
+    for form, place in _OWN_ORDERS.items() if isinstance(first, str) else ():
+        if form.fullmatch(str(first)):
+            found = [form.fullmatch(str(x)) for x in {key[at] for key in keys} - {None}]
+            with suppress(ValueError):
+                places = sorted((place(each), each[0]) for each in found if each)
+                if len(places) == len(found):
+                    return {text: rank for rank, (_, text) in enumerate(places)}
+    return {}
 
 
 def positions(values: Iterable[object], among: Sequence[object]) -> Ints:

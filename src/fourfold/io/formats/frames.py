@@ -44,6 +44,9 @@ class ColumnsTable(TableReader):
         self.columns = [str(name) for name, _ in pairs]
         self._values = [values for _, values in pairs]
 
+    def type_of(self, position: int) -> pa.DataType:
+        return self._array(position).type
+
     def holds_text(self, position: int) -> bool:
         kind = self._array(position).type
         return is_text(getattr(kind, "value_type", kind))

@@ -1,0 +1,120 @@
+"""Leaving out the rows that fail a clause: by a file's statistics, or else one by one."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from fourfold.errors import FourfoldError, option, shown
+from fourfold.inputs.arrow import items_in, numeric_dtype
+from fourfold.io.derived.cells import CellRules, Flags
+from fourfold.io.derived.clauses import Clause
+from fourfold.io.derived.matching import matches, may_match
+from fourfold.io.rows import ColumnBatch
+from fourfold.io.table import Array, TableReader
+from fourfold.io.types import arrow_numbers, is_text, pooled_empty, takeable
+
+# Until the whole source is counted, a row that is left out has a reason that names its clause.
+FAILED, UNREAD = "filtered by {}", "unread for {}"
+
+
+def kept_rows(
+    batch: ColumnBatch, clauses: Sequence[str], skipped: Counter[str], spared: Flags | None = None
+) -> ColumnBatch | None:
+    """`clauses` are the keys of its columns that say which rows meet each. None if no row does."""
+    is_kept, left = None, len(batch)
+    for number, key in enumerate(clauses):
+        is_met = items_in(batch.columns[key], np.bool_)
+        is_met = is_met if spared is None else is_met | spared
+        is_kept = is_met if is_kept is None else is_kept & is_met
+        before, left = left, int(np.count_nonzero(is_kept))
+        skipped[FAILED.format(number)] += before - left
+    columns = {key: array for key, array in batch.columns.items() if key not in clauses}
+    if is_kept is None or left == len(batch):
+        return replace(batch, columns=columns)
+    if not left:
+        return None
+    flags = is_kept
+    return replace(
+        batch,
+        columns={key: _kept(array, flags, left) for key, array in columns.items()},
+        locate=lambda key, row: batch.locate(key, int(np.flatnonzero(flags)[row])),
+    )
+
+
+def _kept(column: Array, is_kept: Flags, count: int) -> Array:
+    from fourfold.kernels.selecting import copy_kept
+
+    if pa.types.is_dictionary(column.type):
+        codes, is_ordered = _kept(column.indices, is_kept, count), column.type.ordered
+        return pa.DictionaryArray.from_arrays(
+            codes, column.dictionary, ordered=is_ordered, safe=False
+        )
+    if column.null_count or (dtype := numeric_dtype(column)) is None:
+        return takeable(column).take(arrow_numbers(np.flatnonzero(is_kept)))
+    values = items_in(column, f"u{column.type.byte_width}")
+    kept = pooled_empty(count + 1, values.dtype)
+    copy_kept(values, is_kept.view(np.uint8), kept)
+    return arrow_numbers(kept[:count].view(dtype))
+
+
+def groups_without_matches(
+    table: TableReader, position: int, clause: Clause, rules: CellRules
+) -> list[int]:
+    """The row groups in which, by the file's statistics, no row meets the clause."""
+    if not table.row_groups:
+        return []
+    kind = table.type_of(position)
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    # As stored, since a logical value may not fit Python's types, and a text may be cut short.
+    raw = pa.binary() if is_text(kind) else kind
+    checks = ("integer", "float32", "float64", "boolean", "date32", "timestamp")
+    if not is_text(kind) and not any(getattr(pa.types, f"is_{x}")(kind) for x in checks):
+        return []
+    takes_null = matches(clause, pa.nulls(1, kind), rules).is_met[0]
+    empty, ranged = [], {}
+    for group, found in enumerate(table.statistics(position)):
+        if found is None or takes_null:
+            continue
+        if found.has_null_count and found.null_count == table.row_groups[group]:
+            empty.append(group)
+        elif found.has_min_max:
+            try:
+                ranged[group] = (
+                    (found.min_raw, found.max_raw) if is_text(kind) else (found.min, found.max)
+                )
+            except (ValueError, OverflowError):
+                continue
+    if not ranged or not clause.values:
+        return empty
+    least, greatest = (pa.array(ends, raw) for ends in zip(*ranged.values(), strict=True))
+    is_possible = may_match(clause, least, greatest, rules)
+    return empty + [group for group, may in zip(ranged, is_possible, strict=True) if not may]
+
+
+def as_filtered(
+    skipped: Mapping[str, int], clauses: Sequence[Clause], rows: int, examples: Mapping[str, object]
+) -> dict[str, int]:
+    """With one reason for all the clauses. Raises if they left nothing of a source."""
+    reasons = {form.format(at): x for form in (UNREAD, FAILED) for at, x in enumerate(clauses)}
+    met = [reason for reason in reasons if skipped.get(reason)]
+    others = {reason: count for reason, count in skipped.items() if reason not in reasons}
+    if not met:
+        return others
+    filtered = sum(skipped[reason] for reason in met)
+    if rows or others.keys() & {"missing", "ignored", "zero_weight"}:
+        return others | {"filtered": filtered}
+    last = reasons[met[-1]]
+    among = " that the other filters leave" * (len({reasons[x] for x in met}) > 1)
+    example = examples.get(last.text)
+    has = (
+        ""
+        if example is None
+        else f" The column {shown(last.column)} has values such as {shown(example)}."
+    )
+    raise FourfoldError(
+        f"{option('where', last.text)} holds for none of the rows{among}, so all {filtered:,} "
+        f"are left out.{has}"
+    )
