@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from support.commands import run
+from support.tables import written
 
 import fourfold as ff
 from fourfold.core.snapshot import reader_of
 from fourfold.io.derived.calendar import Calendar, instant_of, period_bounds
-from support.commands import run
-from support.tables import written
 
 
 def groups(source, **options):

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-
-import fourfold as ff
 from support.commands import run, run_json
 from support.tables import written
+
+import fourfold as ff
 
 ROWS = 3000
 

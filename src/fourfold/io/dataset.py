@@ -14,16 +14,15 @@ import numpy as np
 import pyarrow as pa
 
 from fourfold.errors import FourfoldError, option, shown
-from fourfold.inputs.arrow import items_in
 from fourfold.inputs.labels import Label
 from fourfold.inputs.spelling import typed_labels
 from fourfold.io.columns import ColumnIndex, disagreements
 from fourfold.io.content import Content
 from fourfold.io.derived.cells import CellRules
 from fourfold.io.derived.clauses import Clause
-from fourfold.io.derived.filtering import UNREAD, groups_without_matches
+from fourfold.io.derived.filtering import UNREAD, groups_without_matches, met_column, met_flags
 from fourfold.io.derived.items import item_path, items_at, sole_items
-from fourfold.io.derived.matching import match_problem, matches
+from fourfold.io.derived.matching import matches
 from fourfold.io.formats.detect import TEXTUAL_FORMS, open_table
 from fourfold.io.formats.endings import FORMS
 from fourfold.io.locations import Location, find_files, is_location
@@ -46,7 +45,6 @@ from fourfold.io.types import (
     is_text,
     takeable,
     texts_of,
-    without_dictionary,
 )
 
 _PLAIN = CellRules()
@@ -61,7 +59,7 @@ class ColumnRequest(NamedTuple):
     role: str
     """The argument that named it, for messages."""
     clause: Clause | None = None
-    """If set, the column comes as a byte a row, which says whether the row meets it."""
+    """If set, the column comes as `met_column` gives it."""
 
 
 class Share(NamedTuple):
@@ -281,7 +279,6 @@ class Dataset(ExitStack):
         if chunk.faults:
             row = min(chunk.faults)
             raise FourfoldError(f"{locate('', row)}: {chunk.faults[row]}")
-        is_kept = None
         # Clauses come first, since a bad cell is no fault in a row that one of them leaves out.
         for key, each in sorted(wanted.items(), key=lambda item: item[1].clause is None):
             try:
@@ -289,16 +286,13 @@ class Dataset(ExitStack):
                 try:
                     columns[key] = self._as_wanted(table, each, array)
                 except CellFault:
-                    if is_kept is None:
+                    if not (met := [met_flags(columns[x]) for x in columns if wanted[x].clause]):
                         raise
-                    rows = arrow_numbers(np.arange(len(array)), is_kept)
+                    rows = arrow_numbers(np.arange(len(array)), np.all(met, axis=0))
                     columns[key] = self._as_wanted(table, each, takeable(array).take(rows))
             except CellFault as fault:
                 problem = f"column {shown(each.name + each.path)} {fault.problem}"
                 raise FourfoldError(f"{locate(key, fault.row)}: {problem}") from None
-            if each.clause is not None:
-                is_met = items_in(columns[key], np.bool_)
-                is_kept = is_met if is_kept is None else is_kept & is_met
         return ColumnBatch(
             {key: columns[key] for key in wanted}, locate, table.name, chunk.stored_bytes
         )
@@ -306,13 +300,9 @@ class Dataset(ExitStack):
     def _as_wanted(self, table: TableReader, wanted: _Wanted, array: Array) -> Array:
         array = items_at(array, wanted.path) if wanted.path else array
         if (clause := wanted.clause) is not None:
-            is_met, is_fault = matches(clause, array, rules := self._rules_of(table))
-            if is_fault is not None:
-                row = int(is_fault.argmax())
-                raise CellFault(row, match_problem(clause, without_dictionary(array)[row], rules))
-            if clause.text not in self.examples and not is_met.any():
-                self.examples[clause.text] = str(array[0]) if array[0].is_valid else None
-            return arrow_numbers(is_met.view(np.uint8))
+            if self.examples.get(clause.text) is None and array[0].is_valid:
+                self.examples[clause.text] = str(array[0])
+            return met_column(clause, array, self._rules_of(table))
         if wanted.kind is ColumnType.NUMBER:
             return as_numbers(array, table.decimal)
         if (

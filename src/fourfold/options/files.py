@@ -93,7 +93,7 @@ class RowOptions:
         Flag(
             "Rows",
             "FORMAT",
-            "How times are written: s, ms, us, ns, excel, or as in '%d/%m/%Y %H:%M'.",
+            "How times are written: s, ms, us, ns, excel, or as in '%d/%m/%Y'.",
         ),
     ] = None
 

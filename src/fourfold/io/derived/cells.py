@@ -85,11 +85,13 @@ def number_cells(column: Array, decimal: str | None) -> CellValues:
 
 def _from_text(text: Array, decimal: str | None) -> tuple[Array, Flags | None]:
     # A long id would lose digits as a float. Arrow would take 0x1F for a whole number.
-    if bytes_of(text).max(initial=0) <= ord("9"):
-        with suppress(pa.ArrowInvalid):
-            # A failing cast is slow, so a few cells try it first.
-            text[:64].cast(pa.int64())
-            return text.cast(pa.int64()), None
+    digits = bytes_of(text)
+    if ord(".") not in digits and ord("x") not in digits | 32:
+        for tidy in (lambda cells: cells, without_missing_words):
+            with suppress(pa.ArrowInvalid):
+                # A failing cast is slow, so a few cells try it first.
+                tidy(text[:64]).cast(pa.int64())
+                return tidy(text).cast(pa.int64()), None
     numbers, faults = single_numbers(text, decimal)
     if not faults:
         return numbers, None

@@ -82,7 +82,10 @@ def parse_clause(text: object, has_column: Callable[[str], bool] = lambda _: Fal
     if not signs:
         raise _refusal(text, "is no comparison")
     names = [_unquoted(text[: sign.start()].strip()) for sign in signs]
-    at = max((at for at, name in enumerate(names) if has_column(name)), default=0)
+    likeliest = next((at for at, x in enumerate(signs) if x[0][0] in "<>=!"), 0)
+    if re.search("['\"]", text[signs[0].end() : signs[likeliest].start()]):
+        likeliest = 0
+    at = max((at for at, name in enumerate(names) if has_column(name)), default=likeliest)
     word, rest = " ".join(signs[at][0].lower().split()), text[signs[at].end() :].strip()
     if word not in _OPERATORS:
         raise _refusal(text, f"has the sign {word}")

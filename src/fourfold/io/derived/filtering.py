@@ -9,24 +9,46 @@ import pyarrow as pa
 
 from fourfold.errors import FourfoldError, option, shown
 from fourfold.inputs.arrow import items_in, numeric_dtype
-from fourfold.io.derived.cells import CellRules, Flags
+from fourfold.io.derived.cells import CellRules, Flags, entries_of, flags_by_row
 from fourfold.io.derived.clauses import Clause
-from fourfold.io.derived.matching import matches, may_match
+from fourfold.io.derived.matching import match_problem, matches, may_match
 from fourfold.io.rows import ColumnBatch
-from fourfold.io.table import Array, TableReader
-from fourfold.io.types import arrow_numbers, is_text, pooled_empty, takeable
+from fourfold.io.table import Array, CellFault, TableReader
+from fourfold.io.types import arrow_numbers, is_text, pooled_empty, takeable, without_dictionary
 
 # Until the whole source is counted, a row that is left out has a reason that names its clause.
 FAILED, UNREAD = "filtered by {}", "unread for {}"
+_NO_YES = arrow_numbers(np.arange(2, dtype=np.uint8))
+
+
+def met_column(clause: Clause, column: Array, rules: CellRules) -> Array:
+    """Whether each row meets the clause, as 1 or 0. It stays coded. Raises CellFault."""
+    entries, codes = entries_of(column)
+    if codes is not None and not codes.null_count:
+        is_met, is_fault = matches(clause, entries, rules)
+        if is_fault is None:
+            flags = arrow_numbers(is_met.view(np.uint8))
+            return pa.DictionaryArray.from_arrays(codes, flags, safe=False)
+    is_met, is_fault = matches(clause, column, rules)
+    if is_fault is not None:
+        row = int(is_fault.argmax())
+        raise CellFault(row, match_problem(clause, without_dictionary(column)[row], rules))
+    return pa.DictionaryArray.from_arrays(arrow_numbers(is_met.view(np.uint8)), _NO_YES, safe=False)
+
+
+def met_flags(met: Array) -> Flags:
+    """Of a `met_column`, which a join may have decoded."""
+    entries, codes = entries_of(met)
+    return flags_by_row(items_in(entries, np.bool_), codes)
 
 
 def kept_rows(
     batch: ColumnBatch, clauses: Sequence[str], skipped: Counter[str], spared: Flags | None = None
 ) -> ColumnBatch | None:
-    """`clauses` are the keys of its columns that say which rows meet each. None if no row does."""
+    """`clauses` are the keys of its `met_column`s. Gives None if no row is left."""
     is_kept, left = None, len(batch)
     for number, key in enumerate(clauses):
-        is_met = items_in(batch.columns[key], np.bool_)
+        is_met = met_flags(batch.columns[key])
         is_met = is_met if spared is None else is_met | spared
         is_kept = is_met if is_kept is None else is_kept & is_met
         before, left = left, int(np.count_nonzero(is_kept))
