@@ -52,7 +52,7 @@ def test_periods_are_those_of_the_local_calendar(zone, every):
         "2026-03-01", "2026-11-10", freq="37min" if every == "hour" else "7h", tz="UTC"
     )
     if every == "hour":
-        times = times[(times.month == 3) | (times.dayofyear > 295)]
+        times = times[(times.month == 3) | (times.day_of_year > 295)]
 
     def key(time):
         local = time.astimezone(zoneinfo.ZoneInfo(zone))

@@ -65,7 +65,7 @@ class SourceCounter(Generic[T]):
         tally, plan = self.accumulator.freeze(), self.plan
         skipped = total_skipped(tally.header.skipped, rows.skipped, plan.left_out)
         names = sorted({name for source in plan.sources for name in source.short_names})
-        periods = plan.periods and plan.periods.seen
+        periods = plan.periods.seen if plan.periods else None
         hints = replace(tally.header.hints, sources=tuple(names[:MOST_SOURCES]), periods=periods)
         return amended(tally, skipped=skipped, hints=hints)
 

@@ -305,11 +305,9 @@ class Dataset(ExitStack):
             return met_column(clause, array, self._rules_of(table))
         if wanted.kind is ColumnType.NUMBER:
             return as_numbers(array, table.decimal)
-        if (
-            wanted.kind is ColumnType.LABEL
-            and not self._options.label_lists
-            and is_list(array.type)
-        ):
+        is_one_label = wanted.kind is ColumnType.LABEL and not self._options.label_lists
+        # Lists of a fixed size are the axes of an array.
+        if is_one_label and is_list(array.type) and not pa.types.is_fixed_size_list(array.type):
             return sole_items(array)
         return array
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -157,7 +158,7 @@ class Plan(ExitStack):
             for x in columns.values()
         }
 
-    def pinned(self) -> dict[str, object]:
+    def pinned(self) -> dict[str, Any]:
         """The options that have a spelling of their own, with a name for each position."""
         source = self.sources[0]
         by = [

@@ -87,7 +87,7 @@ def _from_text(text: Array, decimal: str | None) -> tuple[Array, Flags | None]:
     # A long id would lose digits as a float. Arrow would take 0x1F for a whole number.
     digits = bytes_of(text)
     if ord(".") not in digits and ord("x") not in digits | 32:
-        for tidy in (lambda cells: cells, without_missing_words):
+        for tidy in (without_dictionary, without_missing_words):
             with suppress(pa.ArrowInvalid):
                 # A failing cast is slow, so a few cells try it first.
                 tidy(text[:64]).cast(pa.int64())
