@@ -95,11 +95,23 @@ def lists_warning(labels: Sequence[str], flatten: bool = False) -> str | None:
             lists = {label: list_in(label) for label in labels}
             if None not in lists.values():
                 example = next((x for x, items in lists.items() if len(items or ()) > 1), None)
+    if example is None and (joined := _joins_other_labels(labels)):
+        return (
+            f"The label {shown(joined)} is made of other labels, but counts as one class. If a row "
+            f"can have several labels, set {option('multilabel', True)}."
+        )
     return example and (
         f"Labels such as {shown(example)} are lists, and each whole list counts as one class. "
         f"For a row an item, evaluate the file with {option('flatten', True)}; for several labels "
         f"a row, with {option('multilabel', True)}."
     )
+
+
+def _joins_other_labels(labels: Sequence[str]) -> str | None:
+    """A label such as "cat|dog", where "cat" and "dog" are labels too."""
+    known, separator = set(labels), re.compile(rf"\s*[{SEPARATORS}]\s*")
+    joined = filter(separator.search, labels)
+    return next((label for label in joined if known.issuperset(separator.split(label))), None)
 
 
 def _repeats_a_word(label: str) -> bool:

@@ -34,7 +34,12 @@ def taking(
         method: Callable[[Owner, Options], None],
     ) -> Callable[Concatenate[Owner, Declared], None]:
         def __init__(self: Owner, /, *given: Declared.args, **named: Declared.kwargs) -> None:
-            method(self, declaration(*given, **named))
+            try:
+                options = declaration(*given, **named)
+            except TypeError as error:  # It would name the declaration, which users never see.
+                message = str(error).replace(declaration.__qualname__, type(self).__name__)
+                raise TypeError(message) from None
+            method(self, options)
 
         owner = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
         options = list(map(without_flag, parameters_of(declaration).values()))
