@@ -144,17 +144,18 @@ def test_language_model(contest):
     )
 
 
-def test_binary_roc_auc(contest):
+@pytest.mark.parametrize("calls", [1, 20])
+def test_binary_roc_auc(contest, calls):
     truth = torch.rand(1 << 24, device=DEVICE) < 0.3
     logits = torch.randn(1 << 24, device=DEVICE) + truth
     contest(
-        "binary ROC AUC, 16M float32 logits",
+        f"binary ROC AUC, {calls} x 16M float32 logits",
         2,
-        1,
+        calls,
         lambda: ff.ConfusionCounter(score_type="logit"),
         ff.Snapshot.roc_auc,
         {"truth": truth, "scores": logits},
-        {"torchmetrics": theirs(peer.BinaryAUROC(**OFF), 1, logits, truth.long())},
+        {"torchmetrics": theirs(peer.BinaryAUROC(**OFF), calls, logits, truth.long())},
     )
 
 

@@ -143,4 +143,4 @@ def test_every_kernel_builds_for_a_real_gpu(capability):
     command = [sys.executable, script, str(capability)]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count(f"sm_{capability}") == 9
+    assert done.stdout.count(f"sm_{capability}") == 12

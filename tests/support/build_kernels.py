@@ -48,8 +48,9 @@ def launch(counter, truth, pred=None, scores=None, weights=None):
     assert counter._new_queue().add(GivenColumns(truth, pred, scores, weights), 0)
 
 
-launching.labels_kernel = Builder(launching.labels_kernel)
-launching.flags_kernel = Builder(launching.flags_kernel)
+for name in ("labels_kernel", "flags_kernel", "sums_kernel", "bins_kernel"):
+    setattr(launching, name, Builder(getattr(launching, name)))
+launching.ROUNDS = 0
 queue.trusted_kernels = lambda *_: launching
 queue.DeviceQueue._land = lambda self: self._shipments.clear()
 warnings.simplefilter("error", ff.FourfoldWarning)
@@ -83,5 +84,6 @@ launch(
     labels,
 )
 launch(ff.ConfusionCounter(**shares), labels.bool(), None, labels.float())
+launch(ff.ConfusionCounter(score_type="logit"), masks.view(-1), None, masks.view(-1).float())
 launch(ff.MultilabelCounter(threshold=0.5), flags.long(), None, flags)
 launch(ff.MultilabelCounter(**shares), flags, flags.bool(), flags.half(), labels[:64])

@@ -51,7 +51,6 @@ def read_or_step_down(
     plan: BatchPlan, batch: DeviceBatch, block: RowBlock, to: Destination
 ) -> None:
     """Other sizes may need another build of a Triton kernel. One that fails has written nothing."""
-    assert plan.kernels is not None
     try:
         plan.form.read(plan.kernels, batch, block, to)
     except Exception as error:

@@ -16,6 +16,7 @@ from fourfold.counting.accumulator import Accumulator
 from fourfold.counting.scoring import Summariser
 from fourfold.counting.sketching import SketchShape
 from fourfold.counting.validator import LabelValidator
+from fourfold.device import portable
 from fourfold.device.batch import DeviceBatch, uploaded, widest_float
 from fourfold.device.blocks import RowBlock, cut
 from fourfold.device.rules import (
@@ -44,6 +45,7 @@ Doubt: TypeAlias = tuple[str, Callable[[DeviceBatch], Tensor]]
 
 _SHARED_BYTES, _SHARED_ENTRIES = 1 << 24, 1 << 18
 _PAGE_BYTES, _PAGE_ENTRIES = 1 << 25, 1 << 21
+_SLOTS, _TOTALS = 1024, 1 << 20
 
 
 class Form(ABC):
@@ -56,6 +58,10 @@ class Form(ABC):
     summariser: Summariser | None = None
     tables = False
     """Whether an entry is a table of many rows' cells."""
+    totals: Shape = ()
+    """If a page has "totals", the shape of each batch's counts there."""
+    is_large = False
+    """Whether it is meant for large batches, so that a trial must ask for it."""
 
     def __init__(self, accumulator: Accumulator[Any, Any], batch: DeviceBatch) -> None:
         self.accumulator, self.device = accumulator, batch.device
@@ -78,8 +84,12 @@ class Form(ABC):
         return min(most // self._entry_bytes(), _SHARED_ENTRIES)
 
     @cached_property
-    def capacity(self) -> int:
-        """The entries of each page of a batch that is larger than that."""
+    def slots(self) -> int:
+        """The batches that may share a page."""
+        return max(min(_TOTALS // prod(self.totals), _SLOTS), 1)
+
+    def capacity(self, kernels: ModuleType) -> int:
+        """The entries of each page of a batch that is too large to share one."""
         return max(min(_PAGE_BYTES // self._entry_bytes(), _PAGE_ENTRIES), 1)
 
     def _entry_bytes(self) -> int:
@@ -97,7 +107,7 @@ class Form(ABC):
 
     @abstractmethod
     def reduced(
-        self, page: Parcel, sketch: DeviceSketch | None
+        self, kernels: ModuleType, page: Parcel, sketch: DeviceSketch | None
     ) -> tuple[Parcel, DeviceSketch | None]:
         """What is to cross of a page's entries, and the sketch with their scores."""
 
@@ -166,7 +176,7 @@ class BatchPlan:
     """Warnings, to be tested on its first batch."""
     refusal: Doubt | None = None
     """An error, to be tested on each."""
-    kernels: ModuleType | None = None
+    kernels: ModuleType = portable
     is_a_trial: bool = False
 
     @cached_property
@@ -208,8 +218,8 @@ class Planner(ABC):
         return given
 
     @abstractmethod
-    def plan(self, batch: DeviceBatch, tables: bool | None = None) -> BatchPlan:
-        """It raises ForTheHost, or what the host would of the shapes. `tables` is for a trial."""
+    def plan(self, batch: DeviceBatch, large: bool | None = None) -> BatchPlan:
+        """It raises ForTheHost, or what the host would of the shapes. `large` is for a trial."""
 
     def form(self, batch: DeviceBatch, key: Hashable, make: Callable[[], Form]) -> Form:
         """Batches of any size share a page, if all else is the same."""

@@ -1,90 +1,169 @@
-"""From a block of a batch to the launch of a Triton kernel."""
+"""From a block of a batch, or from a page, to the launch of a Triton kernel."""
+
+from typing import Any, NamedTuple
 
 import torch
+import triton
 from torch import Tensor
 
+from fourfold.counting.scoring import Summariser
 from fourfold.device.batch import DeviceBatch
 from fourfold.device.blocks import RowBlock
 from fourfold.device.rules import Destination, LabelRule, RowRule
+from fourfold.device.score_kernels import CELLS, ROUNDS, bins_kernel, sums_kernel
+from fourfold.device.sketch import LAST_KEY, DeviceSketch
 from fourfold.device.triton_kernels import flags_kernel, labels_kernel
+from fourfold.tally.scores import RANKS
 
-_TILE, _WARPS = 1024, 8
 # A histogram in each program pays only while its bins are few.
 _MOST_BINS = 1024
+_MOST_LAUNCHES = 512
+# Before this release, a built kernel took other arguments than its source.
+_RELAUNCHES = tuple(map(int, triton.__version__.split(".")[:2])) >= (3, 3)
+
+
+class Tile(NamedTuple):
+    """What one program takes at once."""
+
+    scores: int
+    warps: int
+
+
+_ACROSS, _WIDE, _PLANES, _FLAGS = Tile(1024, 4), Tile(1024, 1), Tile(1024, 4), Tile(4096, 8)
+_MOST_PLANES, _FLAG_LANES = 32, 256
+_SUMS, _BINS = Tile(512, 4), Tile(128, 1)
+_SUM_PROGRAMS, _BIN_PROGRAMS = 1024, 4096
+
+
+class Launch:
+    """A kernel whose grid and last arguments are fixed.
+
+    Triton takes longer to find the build that suits some arguments than a GPU takes to count a
+    small batch. Here only their alignment can change, so the build is kept.
+    """
+
+    def __init__(self, kernel: Any, programs: int, warps: int, *fixed: object) -> None:
+        self._kernel, self._grid, self._warps, self._fixed = kernel, (programs, 1, 1), warps, fixed
+        self._built: dict[tuple[bool, ...], Any] = {}
+
+    def __call__(self, tensors: list[Tensor | None], *numbers: int) -> None:
+        """The first three tensors may be the caller's, and the others are aligned."""
+        addresses = [None if x is None else x.data_ptr() for x in tensors]
+        aligned = tuple([not x or x % 16 == 0 for x in addresses[:3]])
+        if built := self._built.get(aligned):
+            built(*addresses, *numbers, *self._fixed)
+            return
+        given = *map(_as_bytes, tensors), *numbers, *self._fixed
+        built = self._kernel[self._grid](*given, num_warps=self._warps)
+        if built is not None and _RELAUNCHES:
+            self._built[aligned] = built[self._grid]
 
 
 def read_label_rows(rule: LabelRule, batch: DeviceBatch, block: RowBlock, to: Destination) -> None:
+    if (launch := rule.launches.get(key := (block, to.item_rows))) is None:
+        launch = _kept(rule, key, _label_launch(rule, block, to.item_rows))
+    page = to.columns
+    read = batch.truth, batch.pred, batch.scores, page.get("weights"), rule.codes, rule.cutoffs
+    launch([*read, page["cells"], page.get("stats"), to.faults], to.slot, to.at)
+
+
+def _label_launch(rule: LabelRule, block: RowBlock, item_rows: int) -> Launch:
     outer, middle, inner = block.sizes
-    in_planes = inner > 1 and block.strides[2] < block.class_stride
-    lanes = 1 if in_planes else min(_power_of_two(rule.columns), _TILE)
-    rows, bins = _TILE // lanes, 0
-    if to.item_rows and rule.cells <= _MOST_BINS and rows >= 32:
+    if rule.columns <= 1 or (inner > 1 and block.strides[2] < block.class_stride):
+        tile, lanes, steps = _PLANES, 1, _even_share(rule.columns, _MOST_PLANES)
+    else:
+        tile = _ACROSS if rule.columns <= _ACROSS.scores else _WIDE
+        lanes, steps = min(_power_of_two(rule.columns), tile.scores), 1
+    rows, bins = tile.scores // lanes, 0
+    if item_rows and rule.cells <= _MOST_BINS and rows >= 32 * tile.warps:
         bins = max(_power_of_two(rule.cells), 32)
-    labels_kernel[(outer * middle * -(-inner // rows),)](
-        _as_bytes(batch.truth),
-        _as_bytes(batch.pred),
-        batch.scores,
-        to.columns.get("weights"),
-        rule.codes,
-        rule.cutoffs,
-        to.columns["cells"],
-        to.columns.get("stats"),
-        to.faults,
-        to.slot,
-        to.at,
-        to.item_rows,
-        block.first,
-        block.offset,
-        middle,
-        inner,
-        *block.strides,
-        block.class_stride,
-        rule.low,
-        rule.span,
-        rule.side,
-        rule.ignore,
-        rule.columns,
-        rule.score_type,
-        rule.skips_missing,
-        rule.misses,
-        to.item_rows > 0,
-        bins,
-        rows,
-        lanes,
-        num_warps=_WARPS,
+    return Launch(
+        labels_kernel,
+        outer * middle * -(-inner // rows),
+        tile.warps,
+        *(item_rows, block.first, block.offset, middle, inner, *block.strides, block.class_stride),
+        *(rule.low, rule.span, rule.side, rule.ignore, rule.columns, rule.score_type),
+        *(rule.skips_missing, rule.misses, item_rows > 0, bins, rows, lanes, steps),
     )
 
 
 def read_flag_rows(rule: RowRule, batch: DeviceBatch, block: RowBlock, to: Destination) -> None:
-    lanes = min(_power_of_two(rule.columns), _TILE)
-    rows = _TILE // lanes
-    flags_kernel[(-(-block.rows // rows),)](
-        _as_bytes(batch.truth),
-        _as_bytes(batch.pred),
-        batch.scores,
-        to.columns.get("weights"),
-        rule.cutoffs,
-        to.columns["cells"],
-        to.columns["outcomes"],
-        to.faults,
-        to.slot,
-        to.at,
-        block.first,
-        block.offset,
-        block.rows,
-        block.strides[2],
-        block.class_stride,
-        rule.columns,
-        rule.score_type,
-        rule.skips_missing,
-        rows,
-        lanes,
-        num_warps=_WARPS,
+    if (launch := rule.launches.get(block)) is None:
+        launch = _kept(rule, block, _flag_launch(rule, block))
+    page = to.columns
+    read = batch.truth, batch.pred, batch.scores, page.get("weights"), rule.cutoffs
+    written = page["cells"], page.get("outcomes"), page.get("totals"), to.faults
+    launch([*read, *written], to.slot, to.at)
+
+
+def _flag_launch(rule: RowRule, block: RowBlock) -> Launch:
+    lanes = min(_power_of_two(rule.columns), _FLAG_LANES)
+    rows = min(_FLAGS.scores // lanes, 256)
+    return Launch(
+        flags_kernel,
+        -(-block.rows // rows),
+        _FLAGS.warps,
+        *(block.first, block.offset, block.rows, block.strides[2], block.class_stride),
+        *(rule.columns, rule.score_type, rule.skips_missing, rows, lanes),
     )
+
+
+def _kept(rule: RowRule, key: object, launch: Launch) -> Launch:
+    if len(rule.launches) > _MOST_LAUNCHES:
+        rule.launches.clear()
+    rule.launches[key] = launch
+    return launch
+
+
+def one_score_sums(cells: Tensor, scores: Tensor, summariser: Summariser) -> dict[str, Tensor]:
+    """The table of a page's cells, and what `sums.summed` gives."""
+    steps = summariser.running_sums().calibration.shape[1]
+    programs = min(-(-len(cells) // _SUMS.scores), _SUM_PROGRAMS)
+    counts = cells.new_empty((programs, CELLS), dtype=torch.int64)
+    losses = cells.new_empty((programs, RANKS + 1), dtype=torch.float64)
+    calibration = losses.new_zeros((programs, max(steps, 1), 3))
+    sums_kernel[(programs,)](
+        *(cells, scores, counts, losses, calibration, len(cells), summariser.score_type),
+        *(steps, max(_power_of_two(2 * steps + 1), 32), _SUMS.scores),
+        num_warps=_SUMS.warps,
+    )
+    losses = losses.sum(0, keepdim=True)
+    parcel = {"cells": counts.sum(0, keepdim=True), "sums": losses[:, :RANKS]}
+    if summariser.score_type == "logit":
+        parcel["excess"] = losses[:, RANKS]
+    return parcel | ({"calibration": calibration.sum(0, keepdim=True)} if steps else {})
+
+
+def binned(cells: Tensor, scores: Tensor, sketch: DeviceSketch) -> DeviceSketch:
+    """As `sketch.with_rows`, for one column and no weights."""
+    budget, earlier = sketch.shape.budget, sketch.least.shape[1]
+    places = _power_of_two(4 * budget)
+    tables = sketch.rows.new_full((ROUNDS, places), LAST_KEY)
+    filled = tables.new_zeros(ROUNDS, dtype=torch.int32)
+    ends, counts = sketch.least.new_full((places, 2), torch.inf), tables.new_zeros((places, 2))
+    ends[:, 1].neg_()
+    shifts = torch.empty_like(sketch.shifts)
+    programs = min(-(-max(len(cells), earlier) // _BINS.scores), _BIN_PROGRAMS)
+    fixed = sketch.shape.folded, places.bit_length() - 1, _BINS.scores
+    launch = Launch(bins_kernel, programs, _BINS.warps, *fixed)
+    tensors = [cells, scores, *(part.contiguous() for part in sketch[:3]), sketch.shifts]
+    for this_round in range(ROUNDS + 1):
+        numbers = len(cells), earlier, budget, this_round
+        launch([*tensors, tables, filled, ends, counts, shifts], *numbers)
+    # NaN puts the empty places last.
+    order = ends[:, 0].masked_fill(ends[:, 0] > ends[:, 1], torch.nan).argsort()[:budget]
+    least, greatest = (ends[:, end].index_select(0, order)[None] for end in range(2))
+    rows = counts.index_select(0, order)[None]
+    return DeviceSketch(least, greatest, rows, None, shifts, sketch.shape)
 
 
 def _power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
+
+
+def _even_share(count: int, most: int) -> int:
+    """The size of the fewest equal parts that hold `count`, with at most `most` in each."""
+    return -(-count // -(-count // most)) if count else 1
 
 
 def _as_bytes(flags: Tensor | None) -> Tensor | None:

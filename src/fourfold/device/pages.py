@@ -17,8 +17,6 @@ from fourfold.device.sketch import DeviceSketch
 from fourfold.errors import FourfoldError, warn
 from fourfold.inputs.arrays import Array
 
-SLOTS = 1024
-
 
 @dataclass(slots=True)
 class Slot:
@@ -55,18 +53,22 @@ class Manifest:
         return bool(self.faults[len(self.slots) - 1, 0].item() == CLEAR)
 
 
-def new_page(form: Form, entries: int) -> Parcel:
+def new_page(form: Form, entries: int, slots: int = 1) -> Parcel:
     make = torch.zeros if form.tables else torch.empty
     with torch.inference_mode(False):
-        return {
+        page = {
             name: make((entries, *shape), dtype=dtype, device=form.device)
             for name, (shape, dtype) in form.columns.items()
         }
+        if form.totals:
+            size = slots, *form.totals
+            page["totals"] = torch.zeros(size, dtype=torch.int32, device=form.device)
+    return page
 
 
 def write_block(batch: DeviceBatch, plan: BatchPlan, block: RowBlock, to: Destination) -> None:
     """Read one block. The batch's truth and pred are flat."""
-    if len(to.columns) > 1:
+    if batch.by or batch.weights is not None or "scores" in to.columns:
         entries = slice(to.at, to.at + (plan.entries if to.item_rows else block.rows))
         given = {f"by {name}": column for name, column in batch.by.items()}
         for name, column in (given | {"weights": batch.weights}).items():
@@ -93,17 +95,21 @@ def without_bad_batches(page: Parcel, manifest: Manifest) -> Parcel:
     places = np.stack([np.diff(ends), [not slot.is_whole for slot in slots]])
     sizes, is_cut = uploaded(places, manifest.form.device)
     is_bad = (manifest.faults[: len(slots), 0] != CLEAR) | (is_cut > 0)
-    is_bad = is_bad.repeat_interleave(sizes, output_size=ends[-1])
     used = {name: column[: ends[-1]] for name, column in page.items()}
+    if "totals" in page:
+        used["totals"] = page["totals"][: len(slots)].masked_fill(is_bad[:, None, None], 0)
+    is_bad = is_bad.repeat_interleave(sizes, output_size=ends[-1])
     is_bad = is_bad[:, None] if manifest.form.tables else is_bad
     return used | {"cells": used["cells"].masked_fill(is_bad, NOWHERE)}
 
 
 def packed(
-    form: Form, page: Parcel, sketch: DeviceSketch | None
+    plan: BatchPlan, page: Parcel, sketch: DeviceSketch | None
 ) -> tuple[Parcel, DeviceSketch | None]:
     """A page's parcel, on its way to the host, and the sketch with its scores."""
-    parcel, sketch = form.reduced(page, sketch) if form.reduces else (page, sketch)
+    parcel, sketch = (
+        plan.form.reduced(plan.kernels, page, sketch) if plan.form.reduces else (page, sketch)
+    )
     return {name: _sent(part) for name, part in parcel.items()}, sketch
 
 
@@ -124,10 +130,9 @@ class Shipment:
     def commit(self) -> dict[int | None, str]:
         """Wait for it if need be. Returns what was wrong with each batch that was dropped."""
         self.landing.synchronize()
-        faults = dict(enumerate(self._faults.numpy()))
-        bad = {
-            at: x for at, x in enumerate(self._slots) if faults[at][0] != CLEAR or not x.is_whole
-        }
+        faults = self._faults.numpy()
+        is_clear = (faults[:, 0] == CLEAR).tolist()
+        bad = {at: x for at, x in enumerate(self._slots) if not (is_clear[at] and x.is_whole)}
         dropped: dict[int | None, str] = {
             slot.number: slot.plan.problem(faults[at])
             for at, slot in bad.items()

@@ -89,8 +89,12 @@ def read_flag_rows(rule: RowRule, batch: DeviceBatch, whole: RowBlock, to: Desti
         pred = given[PRED] == 1 if PRED in given else truth
         if PRED not in given and rule.cutoffs is not None:
             pred = given[SCORES] >= rule.cutoffs
-        to.columns["outcomes"][entries] = 2 * truth.to(torch.uint8) + pred
-        hits, extra, missed = (x.sum(1) for x in (truth & pred, pred & ~truth, truth & ~pred))
+        outcomes = torch.stack([pred & ~truth, truth & ~pred, truth & pred])
+        if "totals" in to.columns:
+            to.columns["totals"][to.slot] += outcomes.sum(1)
+        else:
+            to.columns["outcomes"][entries] = 2 * truth.to(torch.uint8) + pred
+        extra, missed, hits = outcomes.sum(2)
         sizes = ((hits << CODE_BITS) + extra << CODE_BITS) + missed
         to.columns["cells"][entries] = rows.cells(sizes)
 

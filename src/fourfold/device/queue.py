@@ -18,7 +18,6 @@ from fourfold.device.batch import DeviceBatch, ForTheHost, uploaded
 from fourfold.device.blocks import cut
 from fourfold.device.forms import BatchPlan, Form, Parcel, Planner
 from fourfold.device.pages import (
-    SLOTS,
     Manifest,
     Shipment,
     Slot,
@@ -37,6 +36,7 @@ from fourfold.tally.sketch import merge_sketches
 
 _MOST_PLANS = 512
 _MOST_DROPPED = 1000
+_TRIAL_LIMITS = Limits(sketch_bins=8)
 
 
 @dataclass
@@ -67,7 +67,7 @@ class DeviceQueue:
         """False leaves the batch to the host. With a number, the call need not wait."""
         try:
             batch = DeviceBatch.of(self._planner.prepared(given))
-            if not batch.truth.is_cuda or batch.device.index == torch.cuda.current_device():
+            if not batch.truth.is_cuda or batch.truth.get_device() == torch.cuda.current_device():
                 plan = self._admitted_plan(batch)
             else:
                 with torch.cuda.device(batch.device):
@@ -85,9 +85,10 @@ class DeviceQueue:
         if (plan := self._plans.get(signature := batch.signature())) is None:
             plan = self._planner.plan(batch)
             sort = (type(plan.form), plan.form.variant, len(plan.shape), *plan.dtypes.values())
-            plan.kernels = trusted_kernels(batch.device, sort, partial(self._try_out, batch, plan))
-            if plan.kernels is None:
+            kernels = trusted_kernels(batch.device, sort, partial(self._try_out, batch, plan))
+            if kernels is None:
                 raise ForTheHost
+            plan.kernels = kernels
             if len(self._plans) > _MOST_PLANS:
                 self._plans.clear()
             if plan.lasts:
@@ -102,8 +103,9 @@ class DeviceQueue:
     def _try_out(self, like: DeviceBatch, plan: BatchPlan, kernels: ModuleType) -> None:
         """On a stream of its own, so that it waits for none of the caller's work."""
         settings, columns = plan.form.sample(like, np.random.default_rng(0))
-        settings, sample = replace(settings, curves=not settings.score_type), columns._asdict()
-        here, there = (type(self._accumulator)(settings, Limits()) for _ in range(2))
+        curves = not settings.score_type or (settings.curves and plan.form.is_large)
+        settings, sample = replace(settings, curves=curves), columns._asdict()
+        here, there = (type(self._accumulator)(settings, _TRIAL_LIMITS) for _ in range(2))
         given = {x: torch.from_numpy(sample[x]) for x in plan.dtypes if sample[x] is not None}
         given = {name: tensor.to(plan.dtypes[name]) for name, tensor in given.items()}
         try:
@@ -114,14 +116,17 @@ class DeviceQueue:
         with Lane(torch.cuda.Stream() if like.truth.is_cuda else None).current():
             moved = {name: uploaded(tensor, like.device) for name, tensor in given.items()}
             batch = DeviceBatch.of(GivenColumns(**moved))
-            trial = queue._planner.plan(batch, plan.form.tables)
+            trial = queue._planner.plan(batch, plan.form.is_large)
             queue._count(batch, replace(trial, kernels=kernels, is_a_trial=True, doubts=[]), 0)
             queue.finish()
         require_alike(there.freeze().to_state(), here.freeze().to_state())
 
     def _count(self, batch: DeviceBatch, plan: BatchPlan, number: int | None) -> bool:
-        stream = torch.cuda.current_stream() if batch.truth.is_cuda else None
-        if (lane := self._lanes.get(key := (batch.device, stream))) is None:
+        stream = (
+            torch.cuda.current_stream(batch.truth.get_device()) if batch.truth.is_cuda else None
+        )
+        key = plan.form.device, None if stream is None else stream.cuda_stream
+        if (lane := self._lanes.get(key)) is None:
             lane = self._lanes[key] = Lane(stream)
         flat = batch
         if batch.truth.stride() != (1,) or not (batch.pred is None or batch.pred.stride() == (1,)):
@@ -135,12 +140,12 @@ class DeviceQueue:
             return self._count_apart(batch, flat, plan, number, lane, at_once)
         manifest = lane.manifest
         at = manifest.slots[-1].end if manifest and manifest.slots else 0
-        if not (manifest and manifest.form is form and len(manifest.slots) < SLOTS) or (
+        if not (manifest and manifest.form is form and len(manifest.slots) < form.slots) or (
             at + entries > form.shared_capacity
         ):
             self._ship(lane)
-            lane.page = new_page(form, form.shared_capacity)
-            manifest, at = Manifest(form, SLOTS), 0
+            lane.page = new_page(form, form.shared_capacity, form.slots)
+            manifest, at = Manifest(form, form.slots), 0
             lane.manifest = manifest
         assert lane.page is not None
         place = len(manifest.slots)
@@ -166,7 +171,8 @@ class DeviceQueue:
         form, sketch, parcels = plan.form, lane.sketch, []
         manifest = Manifest(form, 1)
         manifest.slots.append(Slot(plan, plan.entries, number, is_whole=True))
-        pages = [plan.blocks] if form.tables else ([x] for x in cut(plan.block, form.capacity))
+        parts = cut(plan.block, form.capacity(plan.kernels))
+        pages = [plan.blocks] if form.tables else ([part] for part in parts)
         for blocks in pages:
             page = new_page(form, plan.entries if form.tables else blocks[0].rows)
             for block in blocks:
@@ -175,7 +181,7 @@ class DeviceQueue:
                 )
             # A bad row's scores must not become indices.
             page["cells"].masked_fill_(manifest.faults[0, 0] != CLEAR, NOWHERE)
-            parcel, sketch = packed(form, page, sketch)
+            parcel, sketch = packed(plan, page, sketch)
             parcels.append(parcel)
         manifest.test_shape(batch, plan)
         if number is None and not manifest.last_is_sound():
@@ -198,7 +204,7 @@ class DeviceQueue:
         if manifest and manifest.slots and lane.page:
             with lane.current():
                 page = without_bad_batches(lane.page, manifest)
-                parcel, sketch = packed(manifest.form, page, sketch)
+                parcel, sketch = packed(manifest.slots[-1].plan, page, sketch)
                 shipments.append(Shipment(manifest, [parcel], {}))
         with signals_deferred():
             self._shipments += shipments
@@ -235,8 +241,9 @@ class DeviceQueue:
                     more = lane.sketch.on_the_host()
                 whole, own = tally.scores.whole, np.arange(len(more))
                 budget = whole_budget(self._accumulator.limits, len(more))
-                sketches = merge_sketches([(whole.sketches, own), (more, own)], len(more), budget)
-                scores = replace(tally.scores, whole=replace(whole, sketches=sketches))
+                if len(whole.sketches.bins):
+                    more = merge_sketches([(whole.sketches, own), (more, own)], len(more), budget)
+                scores = replace(tally.scores, whole=replace(whole, sketches=more))
                 tally = replace(tally, scores=scores)
             with signals_deferred():
                 if tally is not None:

@@ -1,7 +1,7 @@
 """What kernels are told, and the words in which they answer."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -33,6 +33,8 @@ class RowRule:
     skips_missing: bool
     cutoffs: Tensor | None
     """In the type to which scores are widened."""
+    launches: dict[Any, Any] = field(default_factory=dict, init=False)
+    """What Triton has built for it, by block."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from fourfold.counting.sketching import SketchShape
 from fourfold.tally.sketch import Sketches
 from fourfold.tally.sums import as_pairs
 
-_LAST = 2**63 - 1
-_HALF = int(np.float64(0.5).view(np.int64))
+LAST_KEY = 2**63 - 1
+HALF = int(np.float64(0.5).view(np.int64))
 _HUGE = 1e300
 
 
@@ -42,7 +42,7 @@ class DeviceSketch(NamedTuple):
         shape, (columns, earlier) = self.shape, self.least.shape
         least, greatest = (torch.cat([ends, scores], 1) for ends in (self.least, self.greatest))
         is_used = torch.cat([self.least <= self.greatest, counts.expand(columns, -1)], 1)
-        bins, shifts = self._bins(_keys(least, shape.folded).masked_fill_(~is_used, _LAST))
+        bins, shifts = self._bins(_keys(least, shape.folded).masked_fill_(~is_used, LAST_KEY))
         # What is not used goes to one bin more.
         size = (columns, shape.budget + 1)
         least = least.new_full(size, torch.inf).scatter_reduce_(1, bins, least, "amin")
@@ -65,7 +65,7 @@ class DeviceSketch(NamedTuple):
     def _bins(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         """Each key's bin, and the least shift that keeps each column within the budget."""
         keys, order = keys.sort(1)
-        differing, is_unused = keys[:, 1:] ^ keys[:, :-1], keys == _LAST
+        differing, is_unused = keys[:, 1:] ^ keys[:, :-1], keys == LAST_KEY
         powers = keys.new_ones(63) << torch.arange(63, device=keys.device)
         # For each key, the least shift that would join it to the one before.
         levels = torch.full_like(keys, 64, dtype=torch.int8)
@@ -103,7 +103,7 @@ class DeviceSketch(NamedTuple):
 def _keys(scores: Tensor, folded: bool) -> Tensor:
     """As the host's `score_keys`."""
     if folded:
-        depth = _HALF - torch.minimum(scores, 1 - scores).abs().view(torch.int64)
+        depth = HALF - torch.minimum(scores, 1 - scores).abs().view(torch.int64)
         return torch.where(scores < 0.5, -depth, depth)
     size = scores.abs().view(torch.int64)
     return torch.where(scores < 0, -size, size)

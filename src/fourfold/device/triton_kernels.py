@@ -2,8 +2,10 @@
 """The kernels in Triton, which read each score once and where it lies. `portable` is their twin.
 
 A program takes ROWS rows, and goes through their classes LANES at a time. Where each class is a
-plane of its own, as in (N, C, H, W), LANES is 1.
+plane of its own, as in (N, C, H, W), LANES is 1, and STEPS planes are loaded together.
 """
+
+import math
 
 import triton
 import triton.language as tl
@@ -19,7 +21,7 @@ _CLEAR, _PARTS = tl.constexpr(rules.CLEAR), tl.constexpr(rules.FAULT_PARTS)
 _PART_BITS, _PART_MASK = tl.constexpr(rules.PART_BITS), tl.constexpr(2**rules.PART_BITS - 1)
 _ROUNDING, _HEAVIEST = tl.constexpr(row_rules.ROUNDING), tl.constexpr(row_rules.HEAVIEST)
 _STATS, _CODE_BITS = tl.constexpr(row_stats.STATS), tl.constexpr(CODE_BITS)
-_LEAST = tl.constexpr(float("-inf"))
+_LEAST, _LOG2_E = tl.constexpr(-math.inf), tl.constexpr(math.log2(math.e))
 
 
 @triton.jit
@@ -97,7 +99,13 @@ def _is_improbable(scores: tl.tensor) -> tl.tensor:
 @triton.jit
 def _odds(lower: tl.tensor, higher: tl.tensor) -> tl.tensor:
     """Equal infinities have no difference, but they do tie."""
-    return tl.exp(tl.where(lower == higher, 0, -tl.abs(lower - higher)))
+    gap = lower - higher
+    return tl.exp2(tl.where(gap < 0, gap, 0) * tl.full([], _LOG2_E, gap.dtype))
+
+
+@triton.jit
+def _clamped(probabilities: tl.tensor) -> tl.tensor:
+    return tl.minimum(tl.maximum(probabilities, 0), 1)
 
 
 @triton.jit
@@ -112,63 +120,67 @@ def _read_classes(
     TYPE: tl.constexpr,
     ROWS: tl.constexpr,
     LANES: tl.constexpr,
+    STEPS: tl.constexpr,
 ):
-    """Each row's first greatest class, and a NaN or an improbable score if it has one."""
+    """Each row's first greatest class, and a NaN or an improbable score if it has one.
+
+    For stats the loop leaves the true class out, so that its best is the rival.
+    """
     own = _load(rows + truth * class_stride, inside & (stats is not None))
-    if TYPE == "probability":
-        own = tl.minimum(tl.maximum(own, 0), 1)
-    lanes = tl.arange(0, LANES)[None, :]
-    zeros = tl.zeros([ROWS, LANES], own.dtype)
-    ahead = tl.zeros([ROWS, LANES], tl.int32)
-    best, rival, least, place, nans = zeros + _LEAST, zeros + _LEAST, zeros, ahead + lanes, ahead
-    # Each lane sums all but its best. Starting from -1 leaves out the first score, which is that.
-    rest, squares = zeros - 1, zeros
-    if TYPE == "logit":
-        squares = rest
-    for start in range(0, CLASSES, LANES):
-        column = start + lanes
-        is_class = inside[:, None] & (column < CLASSES)
-        score = _load(rows[:, None] + column.to(tl.int64) * class_stride, is_class)
-        nans |= (score != score).to(tl.int32)
-        if TYPE == "probability":
-            least = tl.where(score < least, score, least)
-        score = tl.where(is_class & (score == score), score, _LEAST)
-        is_better = score > best
-        if stats is not None:
-            is_own, ranked = column == truth[:, None], score
+    ranked_own, truth = _clamped(own) if TYPE == "probability" else own, truth.to(tl.int32)
+    zeros, place = tl.zeros([ROWS], own.dtype), tl.zeros([ROWS], tl.int32)
+    best, least, size, rest, squares, ahead = zeros + _LEAST, zeros, zeros, zeros, zeros, place
+    for start in range(0, CLASSES, LANES * STEPS):
+        for step in tl.static_range(STEPS):
+            column = start + step * LANES + tl.arange(0, LANES)[None, :]
+            is_class = column < CLASSES
+            pointers = rows[:, None] + column.to(tl.int64) * class_stride
+            score = _load(pointers, inside[:, None] & is_class)
+            size += tl.sum(tl.abs(score), 1)  # Only a NaN makes this one.
             if TYPE == "probability":
-                ranked = tl.minimum(tl.maximum(score, 0), 1)
-                error = ranked - is_own.to(own.dtype)
-                squares += error * error
-            if TYPE == "logit":
-                odds = tl.where(is_class, _odds(score, best), 0)
-                rest = tl.where(is_better, (rest + 1) * odds, rest + odds)
-                squares = tl.where(is_better, (squares + 1) * odds * odds, squares + odds * odds)
-            is_tied = (ranked == own[:, None]) & (column < truth[:, None])
-            ahead += ((ranked > own[:, None]) | is_tied).to(tl.int32)
-            rival = tl.maximum(rival, tl.where(is_own, _LEAST, ranked))
-        place = tl.where(is_better, column, place)
-        best = tl.where(is_better, score, best)
-    top = tl.max(best, 1)
-    first = tl.min(tl.where(best == top[:, None], place, CLASSES), 1)
-    odd = tl.min(least, 1)
-    if TYPE == "probability":
-        odd = tl.where(top > 1, tl.where(_is_improbable(top), top, odd), odd)
+                least = tl.minimum(least, tl.min(score, 1))
+            if stats is not None:
+                is_class &= column != truth[:, None]
+            score = tl.where(is_class, score, _LEAST)
+            top, first = tl.max(score, 1), start + step
+            if LANES > 1:
+                first = tl.min(tl.where(score == top[:, None], column, CLASSES - 1), 1)
+            place, top = tl.where(top > best, first, place), tl.where(top > best, top, best)
+            if stats is not None:
+                if TYPE == "probability":
+                    score = _clamped(score)
+                    squares += tl.sum(score * score, 1)
+                if TYPE == "logit":
+                    scale, odds = _odds(best, top), _odds(score, top[:, None])
+                    rest = rest * scale + tl.sum(odds, 1)
+                    squares = squares * scale * scale + tl.sum(odds * odds, 1)
+                is_tied = (score == ranked_own[:, None]) & (column < truth[:, None])
+                ahead += tl.sum(((score > ranked_own[:, None]) | is_tied).to(tl.int32), 1)
+            best = top
+    top = best
     if stats is not None:
+        place = tl.where((own > best) | ((own == best) & (truth < place)), truth, place)
+        top, lower = tl.maximum(own, best), tl.minimum(own, best)
         if TYPE == "logit":
-            scale, has_top = _odds(best, top[:, None]), place == first[:, None]
-            rest = tl.where(has_top, rest, (rest + 1) * scale)
-            squares = tl.where(has_top, squares, (squares + 1) * scale * scale)
+            # What was left out has tied with rivals that are all minus infinity.
+            rest = tl.where(best == _LEAST, CLASSES - 1, rest)
+            squares = tl.where(best == _LEAST, CLASSES - 1, squares)
+            odds = _odds(lower, top)
+            rest = tl.where(own >= best, rest * odds, rest - 1 + odds)
+            squares = tl.where(own >= best, squares * odds * odds, squares - 1 + odds * odds)
         if TYPE == "probability":
-            top = tl.minimum(tl.maximum(top, 0), 1)
+            best = _clamped(best)
+            squares += (1 - ranked_own) * (1 - ranked_own)
         stats += entry * _STATS
-        tl.store(stats, top, mask=inside)
-        tl.store(stats + 1, own, mask=inside)
-        tl.store(stats + 2, tl.max(rival, 1), mask=inside)
-        tl.store(stats + 3, tl.sum(rest, 1), mask=inside)
-        tl.store(stats + 4, tl.sum(squares, 1), mask=inside)
-        tl.store(stats + 5, tl.sum(ahead, 1), mask=inside)
-    return first.to(tl.int64), tl.where(tl.max(nans, 1) > 0, float("nan"), odd)
+        tl.store(stats, tl.maximum(ranked_own, best), mask=inside)
+        tl.store(stats + 1, ranked_own, mask=inside)
+        tl.store(stats + 2, best, mask=inside)
+        tl.store(stats + 3, rest, mask=inside)
+        tl.store(stats + 4, squares, mask=inside)
+        tl.store(stats + 5, ahead, mask=inside)
+    if TYPE == "probability":
+        least = tl.where((top > 1) & _is_improbable(top), top, least)
+    return place.to(tl.int64), tl.where(size != size, size, least)
 
 
 @triton.jit(do_not_specialize=["slot", "at", "item_rows", "low", "span", "side"])
@@ -205,6 +217,7 @@ def labels_kernel(
     BINS: tl.constexpr,
     ROWS: tl.constexpr,
     LANES: tl.constexpr,
+    STEPS: tl.constexpr,
 ):
     program, programs_in_a_run = tl.program_id(0), (inner + ROWS - 1) // ROWS
     run = (program // programs_in_a_run).to(tl.int64)
@@ -240,7 +253,7 @@ def labels_kernel(
                 decided = (odd >= tl.load(cutoffs)).to(tl.int64)
         else:
             decided, odd = _read_classes(
-                rows, class_stride, inside, own, stats, entry, CLASSES, TYPE, ROWS, LANES
+                rows, class_stride, inside, own, stats, entry, CLASSES, TYPE, ROWS, LANES, STEPS
             )
         if pred is None:
             predicted = decided
@@ -283,7 +296,13 @@ def _refuse_first(
     _refuse(faults, argument, bad, row * LABELS + label, _load(rows + label * stride, bad))
 
 
-@triton.jit(do_not_specialize=["slot"])
+@triton.jit
+def _add_up_rows(totals: tl.tensor, flags: tl.tensor):
+    counts = tl.sum(flags.to(tl.int32), 0)[None, :]
+    tl.atomic_add(totals, counts, counts > 0, "relaxed")
+
+
+@triton.jit(do_not_specialize=["slot", "at"])
 def flags_kernel(
     truth: tl.tensor,
     pred: tl.tensor,
@@ -292,6 +311,7 @@ def flags_kernel(
     cutoffs: tl.tensor,
     cells: tl.tensor,
     outcomes: tl.tensor,
+    totals: tl.tensor,
     faults: tl.tensor,
     slot: tl.tensor,
     at: tl.tensor,
@@ -338,8 +358,14 @@ def flags_kernel(
         hits += (has & is_predicted).to(tl.int32)
         extra += (~has & is_predicted).to(tl.int32)
         missed += (has & ~is_predicted).to(tl.int32)
-        outcome = 2 * has.to(tl.int32) + is_predicted.to(tl.int32)
-        tl.store(outcomes + entry[:, None] * LABELS + label, outcome.to(tl.uint8), mask=is_label)
+        if totals is None:
+            outcome = (2 * has.to(tl.int32) + is_predicted.to(tl.int32)).to(tl.uint8)
+            tl.store(outcomes + entry[:, None] * LABELS + label, outcome, mask=is_label)
+        else:
+            of_label = totals + slot * 3 * LABELS + label
+            _add_up_rows(of_label, ~has & is_predicted)
+            _add_up_rows(of_label + LABELS, has & ~is_predicted)
+            _add_up_rows(of_label + 2 * LABELS, has & is_predicted)
     if SKIPS:
         states = tl.where((states == _COUNTED) & (tl.max(nans, 1) > 0), _MISSING, states)
     counts = states == _COUNTED

@@ -43,7 +43,7 @@ class MultilabelPlanner(Planner):
             raise ForTheHost
         return given
 
-    def plan(self, batch: DeviceBatch, tables: bool | None = None) -> BatchPlan:
+    def plan(self, batch: DeviceBatch, large: bool | None = None) -> BatchPlan:
         blank = MultilabelTally(self.accumulator.blank)
         if blank.settings.misses and batch.pred is not None and batch.pred.is_floating_point():
             raise ForTheHost
@@ -76,11 +76,22 @@ class MultilabelForm(Form):
         )
         self.rule = RowRule(width, settings.score_type, settings.missing == "skip", cutoffs)
         self.outline = self.by, width, arguments.predicted
-        self.columns["outcomes"] = (width,), torch.uint8
         if settings.score_type is not None and batch.scores is not None:
             self.summariser = label_summariser(self.header)
             self.columns["scores"] = (width,), widened_dtype(batch.scores.dtype)
-        branches = settings.score_type, settings.missing, cutoffs is None, batch.weights is None
+        # Totals are added as a row is read, before it could turn out to be skipped.
+        may_skip = self.rule.skips_missing or batch.weights is not None
+        if self.reduces and not may_skip and self.summariser is None:
+            self.totals = len(_OUTCOMES), width
+        else:
+            self.columns["outcomes"] = (width,), torch.uint8
+        branches = (
+            self.totals,
+            settings.score_type,
+            settings.missing,
+            cutoffs is None,
+            batch.weights is None,
+        )
         self.variant = width, *self.given, *branches
 
     def admit(self) -> None:
@@ -92,8 +103,10 @@ class MultilabelForm(Form):
         kernels.read_flag_rows(self.rule, batch, block, to)
 
     def reduced(
-        self, page: Parcel, sketch: DeviceSketch | None
+        self, kernels: ModuleType, page: Parcel, sketch: DeviceSketch | None
     ) -> tuple[Parcel, DeviceSketch | None]:
+        if self.totals:
+            return {"cells": page["cells"], "label rows": page["totals"].sum(0).T}, sketch
         counts = page["cells"] >= COUNTED
         outcomes = page["outcomes"] * counts[:, None]
         parcel = {"cells": page["cells"]}
@@ -121,8 +134,11 @@ class MultilabelForm(Form):
 
     def _tally(self, parcel: Landed) -> MultilabelTally:
         cells = parcel["cells"]
-        kept = np.flatnonzero(cells >= COUNTED)
-        skipped, ones = skipped_in(cells, np.ones_like(cells)), np.ones_like(kept)
+        if "outcomes" in parcel or "weights" in parcel:
+            rows = np.ones_like(cells)
+        else:
+            cells, rows = np.unique(cells, return_counts=True)
+        kept, skipped = np.flatnonzero(cells >= COUNTED), skipped_in(cells, rows)
         if not len(kept):
             return MultilabelTally(replace(self.accumulator.blank, skipped=skipped))
         weights = parcel["weights"][kept].astype(np.float64) if "weights" in parcel else None
@@ -139,13 +155,15 @@ class MultilabelForm(Form):
         label, outcome = found = parcel["label rows"].nonzero()
         sums = None if weights is None else as_pairs(parcel["label weights"][found])
         by_label = Cells(pack(None, label, outcome + EXTRA), parcel["label rows"][found], sums)
-        sizes = Cells(cells[kept] - COUNTED, ones, None if weights is None else as_pairs(weights))
-        tally = MultilabelTally(header, by_label, JointCells.collect(0 * ones, sizes))
+        sizes = Cells(
+            cells[kept] - COUNTED, rows[kept], None if weights is None else as_pairs(weights)
+        )
+        tally = MultilabelTally(header, by_label, JointCells.collect(None, sizes))
         if self.summariser is None:
             return tally
         metrics = np.arange(len(RANKING_METRICS))
         ranking = Cells(
-            pack(None, metrics, 0), 0 * metrics + len(kept), as_pairs(parcel["ranking"])
+            pack(None, metrics, 0), 0 * metrics + sizes.total_rows, as_pairs(parcel["ranking"])
         )
         return replace(tally, ranking=ranking, scores=landed_sums(parcel, self.summariser))
 

@@ -61,7 +61,7 @@ class ConfusionForm(Form):
             if columns == 1 or settings.curves:
                 self.columns["scores"] = (columns,), widened_dtype(scores.dtype)
         if tables:
-            self.columns["cells"] = (self.rule.cells,), torch.int64
+            self.columns["cells"], self.is_large = ((self.rule.cells,), torch.int64), True
         rule = self.rule
         branches = (
             rule.codes is None,
@@ -116,7 +116,7 @@ class ConfusionForm(Form):
         kernels.read_label_rows(self.rule, batch, block, to)
 
     def reduced(
-        self, page: Parcel, sketch: DeviceSketch | None
+        self, kernels: ModuleType, page: Parcel, sketch: DeviceSketch | None
     ) -> tuple[Parcel, DeviceSketch | None]:
         cells, size, given = page["cells"], self.rule.cells, page.get("weights")
         if self.tables:

@@ -18,6 +18,7 @@ from fourfold.inputs.labels import Label
 from fourfold.inputs.row_rules import logits_that_are_probabilities
 from fourfold.kinds.confusion.accumulator import ConfusionAccumulator
 from fourfold.kinds.confusion.on_device.form import ConfusionForm
+from fourfold.kinds.confusion.on_device.long_scores import LongScoresForm
 from fourfold.kinds.confusion.staging.arguments import UpdateArguments
 from fourfold.kinds.confusion.staging.layout import score_layout
 from fourfold.tally.settings import ScoreLayout
@@ -45,7 +46,7 @@ class ConfusionPlanner(Planner):
         places = positions(texts, list(dict.fromkeys([*settings.labels, settings.ignore])))
         return given._replace(truth=places.reshape(getattr(truth, "shape", -1)))
 
-    def plan(self, batch: DeviceBatch, tables: bool | None = None) -> BatchPlan:
+    def plan(self, batch: DeviceBatch, large: bool | None = None) -> BatchPlan:
         settings, limits = self.accumulator.settings, self.accumulator.limits
         arguments = UpdateArguments(settings, batch.stand_ins())
         shape, rows, layout, columns = arguments.truth.shape, arguments.rows, None, 0
@@ -54,17 +55,19 @@ class ConfusionPlanner(Planner):
             layout = score_layout(arguments.scores, LabelValidator(settings, limits, None))
         classes: Sequence[Label | None] | None = layout.classes if layout else settings.labels
         is_known = classes is not None and classes[0] is not None
-        is_large = rows >= _LEAST_FOR_TABLES if tables is None else tables
+        is_large = rows >= _LEAST_FOR_TABLES if large is None else large
         if not is_known and (layout or is_large):
             classes = _found_labels(batch, settings.ignore, layout)
         found = classes or _LIKELY_LABELS
         by_item = all(column.repeat > 1 for column in arguments.keys.values())
         item_rows = rows // shape[0] if batch.by else rows
-        if tables is None:
-            is_plain = batch.weights is None and settings.score_type is None and by_item
-            tables = is_plain and is_large and item_rows >= 4 * (len(found) + 1) ** 2
-        make = partial(ConfusionForm, self.accumulator, batch, layout, found, columns, tables)
-        form = self.form(batch, (columns, tables, None if is_known else found), make)
+        is_plain = is_large and batch.weights is None and by_item
+        has_room = large or item_rows >= 4 * (len(found) + 1) ** 2
+        tables = is_plain and settings.score_type is None and has_room
+        is_long = is_plain and columns == 1 and settings.score_type is not None
+        kind = LongScoresForm if is_long else ConfusionForm
+        make = partial(kind, self.accumulator, batch, layout, found, columns, tables)
+        form = self.form(batch, (kind, columns, tables, None if is_known else found), make)
         block = _rows_of(
             batch.scores, shape, columns, settings.class_axis, tables and bool(batch.by)
         )
