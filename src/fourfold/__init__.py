@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fourfold.errors import FourfoldError as FourfoldError
     from fourfold.errors import FourfoldWarning as FourfoldWarning
     from fourfold.files.evaluate import evaluate as evaluate
-    from fourfold.files.weak_slices import find_slices as find_slices
+    from fourfold.files.weak_slices.search import find_slices as find_slices
     from fourfold.kinds.confusion.counter import ConfusionCounter as ConfusionCounter
     from fourfold.kinds.confusion.snapshot import Snapshot as Snapshot
     from fourfold.kinds.estimating.counter import EstimatingCounter as EstimatingCounter
@@ -45,7 +45,7 @@ _HOMES = {
     "Limits": "limits",
     "Monitor": "live.monitor",
     "evaluate": "files.evaluate",
-    "find_slices": "files.weak_slices",
+    "find_slices": "files.weak_slices.search",
     "load": "kinds.loading",
     **{counter: f"kinds.{kind}.counter" for kind, (counter, _) in _KINDS.items()},
     **{snapshot: f"kinds.{kind}.snapshot" for kind, (_, snapshot) in _KINDS.items()},

@@ -7,10 +7,11 @@ from fourfold.cli.command import command
 from fourfold.cli.flags import Files, file_flags
 from fourfold.cli.output import OutputFlags, check_output, show
 from fourfold.cli.progress import progress_bar
-from fourfold.options.flag import Flag
+from fourfold.errors import FourfoldError
+from fourfold.options.flag import Flag, comma_list
 
 
-@command(file_flags("paired", without=["scores"]))
+@command(file_flags("paired"))
 def compare_command(
     files: Files,
     options: dict[str, Any],
@@ -18,6 +19,10 @@ def compare_command(
     pred: Annotated[
         list[str] | None,
         Flag("Columns", "COL", "The predicted labels: first model A's, then model B's."),
+    ] = None,
+    scores: Annotated[
+        list[str] | None,
+        Flag("Columns", "COL,COL...", "The scores: first model A's, then model B's."),
     ] = None,
     b_file: Annotated[
         list[str] | None,
@@ -32,11 +37,17 @@ def compare_command(
     """
     from fourfold.files.driver import evaluate_request, request_of
 
-    request = request_of(**options, pred=pred, paired=True)
-    check_output(output, [*files, *(b_file or ()), *(request.truth_file or ())])
     # With one name or none, two files cannot be shards that each hold both models.
-    if not b_file and len(files) == 2 and len(pred or ()) < 2:
+    if not b_file and len(files) == 2 and len(pred or scores or ()) < 2:
         files, b_file = files[:1], files[1:]
+    of_models = [comma_list(names) for names in scores or ()]
+    if b_file and len(of_models) == 1:
+        of_models *= 2
+    if len(of_models) > 2 or len(set(map(len, of_models))) > 1:
+        raise FourfoldError("Give --scores twice, for A and then for B, with equally many columns.")
+    columns = [name for names in of_models for name in names] or None
+    request = request_of(**options, pred=pred, scores=columns, paired=True)
+    check_output(output, [*files, *(b_file or ()), *(request.truth_file or ())])
     with progress_bar() as progress:
         snapshot = evaluate_request(files, replace(request, b_file=b_file), progress)
     return show(snapshot, output)

@@ -34,7 +34,7 @@ def slices_command(files: Files, options: dict[str, Any], search: SearchFlags) -
     `fourfold slices predictions.csv --truth label --pred prediction --among country,os,age`
     """
     from fourfold.files.driver import request_of
-    from fourfold.files.weak_slices import search_slices
+    from fourfold.files.weak_slices.search import search_slices
     from fourfold.present.weak_slices import render_slices
 
     among = search.among and [name for names in search.among for name in comma_list(names)]

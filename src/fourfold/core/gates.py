@@ -84,7 +84,7 @@ def _outcomes(
     estimates = reader.by_group([name])[name].T.tolist() if grouped else [reader.estimate(name)]
     reader.require_certain(name, each_group=grouped)
     if level is not None and name.metric.needs != "counts" and not reader.has_interval(name):
-        warn(f"{name} has no interval here, so '{requirement}' is judged on these rows alone.")
+        warn(f"{reader.why_no_interval(name)} So '{requirement}' is judged on these rows alone.")
         level = None
     if level is None:
         intervals = [each[1:] for each in estimates]
@@ -93,7 +93,7 @@ def _outcomes(
     else:
         intervals = [reader.interval(name, level)]
     keys = map(header.named_key, header.groups) if grouped else [None]
-    shares = reader.proportions(name) if level and grouped else None
+    shares = reader.proportions(name) if level and grouped and reader.has_plain_rows else None
     for code, (key, estimate, ends) in enumerate(zip(keys, estimates, intervals, strict=True)):
         value, low, high = _widened(*estimate, *ends)
         if level and grouped and requirement.verdict(value, low, high) == "failed":

@@ -79,7 +79,7 @@ def require_groups_to_plot(reader: AnyReader) -> None:
 def group_chart(reader: AnyReader, name: MetricName, top: int, level: float | None) -> RangeChart:
     """The `top` groups that fall shortest for their size, drawn from the worst value down."""
     require_groups_to_plot(reader)
-    if reader.tally.weighted or not reader.has_interval(name):
+    if not reader.has_interval(name):
         level = None
     found = slices.worst(reader, name, top, level, tested=level is not None)
     found.sort(key=lambda each: math.inf if math.isnan(each.shortfall) else -each.shortfall)

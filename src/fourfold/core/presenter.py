@@ -1,21 +1,21 @@
 """What a kind says in its report, page and summary. The defaults give a plain version of each."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic
 
 from fourfold.core import group_views
 from fourfold.core.reader import R
 from fourfold.core.wording import interval_title, marked, tile_title, value_text, with_positive
-from fourfold.metrics.names import MetricName
+from fourfold.metrics.names import MetricName, named
 from fourfold.present import explain
 from fourfold.present.blocks import Block, TextTable, amount, span
-from fourfold.present.data import Summary
+from fourfold.present.data import Summary, json_pairs
 from fourfold.present.page import Part, Section, Tile
 
 TILES, GROUPS_DRAWN = 5, 15
-_GROUP_CHARTS = 4
+_GROUP_CHARTS, _MOST_CLASSES_ONE_BY_ONE = 4, 200
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Presenter(Generic[R]):
 
     def usual_level(self, for_page: bool) -> float | None:
         """Of intervals that were not asked for."""
-        return 0.95 if for_page and not self.reader.tally.weighted else None
+        return 0.95 if for_page and self.reader.tally.row_cells.has_squares else None
 
     @property
     def headline(self) -> list[MetricName]:
@@ -75,6 +75,24 @@ class Presenter(Generic[R]):
             ]
         title = with_positive("Metrics", self.reader)
         return TextTable(title, list(columns), list(zip(*columns.values(), strict=True)))
+
+    def interval_notes(self) -> str:
+        """What the intervals assume, and why any is absent."""
+        reader = self.reader
+        notes = [f"Intervals take {reader.independent} as independent."]
+        if reader.is_clustered:
+            notes = ["Intervals take clusters as independent, and not the rows within one."]
+        if reader.tally.weighted:
+            notes.append("They take weights as sampling weights, and not as counts of repeats.")
+        reasons = (reader.why_no_interval(name) for name in self.headline)
+        return " ".join([*notes, *{x.partition(" ")[2]: x for x in reasons if x}.values()])
+
+    def add_class_intervals(self, summary: Summary, metrics: Sequence[str]) -> None:
+        """For rows that are not plain, and so have no formula for all classes at once."""
+        reader, labels = self.reader, self.reader.classes.handles()
+        if self.level is not None and len(labels) <= _MOST_CLASSES_ONE_BY_ONE:
+            names = [named(metric).of(label) for metric in metrics for label in labels]
+            summary["intervals"] |= json_pairs(reader.intervals(names, self.level))
 
     def tables(self) -> Iterable[Block]:
         """What comes between the metrics and the groups."""

@@ -2,10 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from fourfold.core import buckets
 from fourfold.errors import FourfoldError, listed, option_name, warn
 from fourfold.inputs.labels import Label
 from fourfold.metrics.classes import Classes
@@ -17,26 +19,40 @@ from fourfold.tally.header import Header
 from fourfold.tally.merge import on_its_scale, typed
 from fourfold.tally.naming import label_key
 from fourfold.tally.protocol import T, Tally
+from fourfold.uncertainty.clusters import Spread, jackknife
 
 Ends: TypeAlias = tuple[float, float]
 Purpose: TypeAlias = Literal["headline", "summary", "groups", "charts", "gaps", "repr"]
 """Where metrics are shown: atop a report, in JSON, or in a table, chart or gap of groups."""
+
+NO_SQUARES = (
+    "the squares of the weights were not kept: an earlier release counted them, they came as a "
+    "matrix, or they lie beyond 1e±140. Count the rows again to get one"
+)
 
 
 class Reader(Protocol[T]):
     """A kind gives the abstract methods. It overrides the others to be quicker, or to do more."""
 
     TALLY: ClassVar[type[Tally]]
+    INDEPENDENT: ClassVar[str] = "rows"
+    """What intervals take as independent draws, unless there are clusters."""
     counted: T
     """The tally as it was counted, which merges and saves."""
+    bucketed: T
+    """The same with its labels typed and in order."""
     tally: T
-    """The tally as it is read, with its labels typed and in order."""
+    """The tally as it is read, which is that with any buckets of clusters added up."""
     classes: Classes
     """What per-class metrics are of."""
 
     def __init__(self, counted: T) -> None:
-        self.counted, self.tally = counted, on_its_scale(typed(counted))
+        self.counted, self.bucketed = counted, self.resolved(counted)
+        self.tally = buckets.without_buckets(self.bucketed)
         self.classes = Classes(self.header.labels, self.positive, self.header.settings)
+
+    def resolved(self, counted: T) -> T:
+        return on_its_scale(typed(counted))
 
     def metrics_named(self, names: Names) -> list[MetricName]:
         return expanded(parse_names(names), self.classes)
@@ -67,11 +83,17 @@ class Reader(Protocol[T]):
         """The metrics to show unless others are named."""
 
     @abstractmethod
-    def has_interval(self, name: MetricName) -> bool: ...
+    def independent_interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
+        """Where the value lies on the population, if there are no clusters."""
 
-    @abstractmethod
-    def interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
-        """Where the value lies on the population. It refuses a metric that has no interval."""
+    def independent_intervals(
+        self, names: Sequence[MetricName], level: float
+    ) -> dict[MetricName, Ends]:
+        return {name: self.independent_interval(name, level) for name in names}
+
+    def lacks_for_interval(self, name: MetricName) -> str:
+        """What `independent_interval` would need, to end "It has no interval, since ..."."""
+        return "" if self.tally.row_cells.has_squares else NO_SQUARES
 
     @property
     def total_weight(self) -> float:
@@ -89,17 +111,65 @@ class Reader(Protocol[T]):
     def positive(self) -> Label | None:
         return self.header.positive if self.tally.ONE_LABEL_A_ROW else None
 
+    @property
+    def is_clustered(self) -> bool:
+        return self.bucketed is not self.tally
+
+    @property
+    def independent(self) -> str:
+        return "clusters" if self.is_clustered else self.INDEPENDENT
+
+    @property
+    def has_plain_rows(self) -> bool:
+        """Whether they are independent and weigh the same, as exact tests need."""
+        return self.independent == "rows" and not self.tally.weighted
+
+    def require_plain_rows(self, what: str) -> None:
+        if not self.has_plain_rows:
+            problem = "have weights" if self.tally.weighted else f"come in {self.independent}"
+            raise FourfoldError(
+                f"These rows {problem}, and {what} is only for independent rows of equal weight."
+            )
+
+    def why_no_interval(self, name: MetricName) -> str:
+        """A sentence, or nothing where it has one."""
+        lacking = "" if self.is_clustered else self.lacks_for_interval(name)
+        reason = name.metric.no_interval or lacking
+        return reason and f"{name} has no interval, since {reason}."
+
+    def has_interval(self, name: MetricName) -> bool:
+        return not self.why_no_interval(name)
+
+    def interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
+        """Where the value lies on the population. It refuses a metric that has no interval."""
+        if reason := self.why_no_interval(name):
+            self.estimate(name)
+            raise FourfoldError(reason)
+        if not self.is_clustered:
+            return self.independent_interval(name, level, seed)
+        lacks = self.lacks_for_interval(name)
+        least = None if lacks else self.independent_interval(name, level, seed)
+        return self.spread(name).interval(name, self.estimate(name), level, least)
+
     def intervals(self, names: Sequence[MetricName], level: float) -> dict[MetricName, Ends]:
         """For those of the names that have one."""
-        self.refuse_weights()
-        return {name: self.interval(name, level) for name in names if self.has_interval(name)}
+        found = self.independent_intervals(
+            [x for x in names if not (x.metric.no_interval or self.lacks_for_interval(x))], level
+        )
+        return {
+            name: self.spread(name).interval(name, self.estimate(name), level, found.get(name))
+            if self.is_clustered
+            else found[name]
+            for name in filter(self.has_interval, names)
+        }
 
-    def refuse_weights(self, what: str = "an interval") -> None:
-        if self.tally.weighted:
-            raise FourfoldError(
-                f"These rows have weights, and {what} would depend on what the weights stand for. "
-                "Count without weights to get intervals and tests."
-            )
+    def spread(self, name: MetricName) -> Spread:
+        """How much a value moves as each bucket of clusters is left out in turn."""
+        return jackknife([each.estimate(name) for each in self._replicates])
+
+    @cached_property
+    def _replicates(self) -> list[Self]:
+        return list(map(type(self), buckets.each_left_out(self.bucketed)))
 
     def require_certain(self, name: MetricName, *, each_group: bool = False) -> None:
         """Refuse where the bounds of `estimate` might not hold."""
@@ -107,7 +177,13 @@ class Reader(Protocol[T]):
 
     def group_tally(self, code: int) -> T:
         """One group, such that it can merge with others."""
-        return self.tally.of_group(code)
+        if not self.is_clustered:
+            return self.tally.of_group(code)
+        return buckets.group_in_buckets(self.bucketed, *self._group_edges[code : code + 2])
+
+    @cached_property
+    def _group_edges(self) -> list[int]:
+        return buckets.group_edges(self.bucketed.header)
 
     def group(self, code: int) -> Self:
         return type(self)(self.group_tally(code))

@@ -24,7 +24,9 @@ def report_blocks(presenter: AnyPresenter) -> list[Block]:
     found: list[Block] = [opening(reader.rows, reader.header.skipped)]
     if not reader.rows:
         return [*found, _nothing_counted(presenter)]
-    found += [*presenter.lead(), presenter.metric_table(), *presenter.tables()]
+    found += [*presenter.lead(), presenter.metric_table()]
+    found += [presenter.interval_notes()] if presenter.level else []
+    found += presenter.tables()
     if reader.header.groups:
         found += presenter.group_tables()
     return _with_legend(found)
@@ -89,13 +91,14 @@ def summary_of(presenter: AnyPresenter) -> Summary:
 
 
 def _sections(presenter: AnyPresenter) -> list[Section]:
+    notes = [presenter.interval_notes()] if presenter.level else []
     groups: list[Part] = []
     if presenter.reader.header.groups:
         groups += presenter.group_charts()
         for block in _with_legend(list(presenter.group_tables())):
             groups.append(replace(block, wide=True) if isinstance(block, TextTable) else block)
     return [
-        Section("", [Tiles(list(presenter.tiles())), *presenter.notices()]),
+        Section("", [Tiles(list(presenter.tiles())), *presenter.notices(), *notes]),
         *presenter.sections(),
         Section("Groups", groups),
         Section("In plain words", [Glossary(presenter.explanation())]),

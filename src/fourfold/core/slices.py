@@ -56,10 +56,11 @@ def group_intervals(
     reader: AnyReader, names: Sequence[MetricName], level: float, slow_too: bool = True
 ) -> dict[MetricName, Array]:
     """In the shape (groups, 2), for the metrics that have an interval."""
-    found = reader.quick_intervals(names, level)
-    if slow_too and (slow := [x for x in names if x not in found and reader.has_interval(x)]):
+    names = list(filter(reader.has_interval, names))
+    found = {} if reader.is_clustered else reader.quick_intervals(names, level)
+    if slow_too and (slow := [x for x in names if x not in found]):
         each = [reader.group(x).intervals(slow, level) for x in range(len(reader.header.groups))]
-        found |= {name: np.array([ends[name] for ends in each]) for name in slow}
+        found |= {x: np.array([ends.get(x, (np.nan, np.nan)) for ends in each]) for x in slow}
     return found
 
 
@@ -93,9 +94,9 @@ def worst(
 def _p_values(reader: AnyReader, name: MetricName, shortfalls: Array) -> Array:
     """That each group is worse than the others only by chance. NaN where there is no test."""
     untested, is_higher = np.full(len(shortfalls), np.nan), name.metric.better == "higher"
-    if not len(shortfalls) or reader.tally.weighted or not reader.has_interval(name):
+    if not len(shortfalls) or not reader.has_interval(name):
         return untested
-    if (proportions := reader.proportions(name)) is not None:
+    if reader.has_plain_rows and (proportions := reader.proportions(name)) is not None:
         hits, trials, _ = proportions
         errors = trials - hits if is_higher else hits
         tails = excess_p_values(errors, trials, errors.sum(), trials.sum())

@@ -80,7 +80,7 @@ class BaseSnapshot(Generic[R]):
     ) -> str:
         """The usual metrics or those named, then the labels and any groups, as aligned text.
 
-        `level` adds intervals, which a comparison of unweighted rows has at 95% anyway.
+        `level` adds intervals, which a comparison has at 95% anyway.
         Of more than `top` labels or groups, it shows the weakest.
         """
         digits, top = whole_number("digits", digits, least=0), whole_number("top", top, least=1)
@@ -152,7 +152,7 @@ class BaseSnapshot(Generic[R]):
         """Equal where every question gets the same answer. Weights need agree only to 1e-12."""
         if not isinstance(other, BaseSnapshot) or other._NAME != self._NAME:
             return NotImplemented
-        ours, theirs = self._reader.tally, other._reader.tally
+        ours, theirs = self._reader.bucketed, other._reader.bucketed
         alike = ours.header.meaning(ours.rows > 0) == theirs.header.meaning(theirs.rows > 0)
         return bool(alike and ours.same_as(theirs))
 
@@ -190,7 +190,11 @@ class MetricSnapshot(BaseSnapshot[R]):
         return self._reader.estimate(name)[1:]
 
     def interval(self, name: Name, level: float = 0.95, *, seed: int = 0) -> Ends:
-        """(low, high) for the value on the population, taking the rows as independent draws."""
+        """(low, high) for the value on the population that the rows were drawn from.
+
+        It takes rows as independent draws, or their clusters if they were counted with any.
+        Weights are taken as sampling weights, and not as counts of repeats.
+        """
         name, level = parse_name(name), checked_level(level)
         return self._reader.interval(name, level, whole_number("seed", seed, least=0))
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,12 +15,12 @@ from fourfold.core.reader import AnyReader, R
 from fourfold.errors import FourfoldError, shown
 from fourfold.metrics.counts import Array
 from fourfold.metrics.names import MetricName
-from fourfold.present.data import Summary, finite
+from fourfold.present.data import Summary, finite, json_pairs
 from fourfold.tally.header import Header
 
 _FIRST_KEYS = (
     "key", "multilabel", "rows", "skipped", "labels", "names", "positive", "matrix", "cells",
-    "matrices", "a", "b", "metrics", "bounds", "level", "intervals",
+    "matrices", "a", "b", "metrics", "bounds", "level", "independent", "intervals",
 )  # fmt: skip
 _LAST_KEYS = ("groups", "gaps", "worst_slices")
 _UNLOGGABLE = re.compile(r"[^\w.\- ]+")
@@ -37,6 +37,10 @@ def summarize(presenter: Presenter[R]) -> Summary:
         "metrics": {str(name): finite(each.value) for name, each in estimates.items()},
         "intervals": {} if level is None else json_pairs(reader.intervals(names, level)),
     }
+    if level is not None:
+        summary["independent"] = reader.independent
+        if reasons := {str(x): y for x in names if (y := reader.why_no_interval(x))}:
+            summary["without_interval"] = reasons
     if (settings := reader.header.settings).names:
         summary["names"] = [str(settings.name_of(label)) for label in reader.header.labels]
     if bounds := {x: each[1:] for x, each in estimates.items() if x.metric.needs == "scores"}:
@@ -53,10 +57,6 @@ def _in_order(entry: Summary) -> Summary:
     first = {key: entry[key] for key in _FIRST_KEYS if key in entry}
     middle = {key: value for key, value in entry.items() if key not in _LAST_KEYS}
     return first | middle | {key: entry[key] for key in _LAST_KEYS if key in entry}
-
-
-def json_pairs(ends: Mapping[Any, Iterable[float]]) -> dict[str, list[float | None]]:
-    return {str(name): [finite(end) for end in pair] for name, pair in ends.items()}
 
 
 def json_lists(values: Array) -> Any:

@@ -117,6 +117,8 @@ class BacklogAccumulator(Accumulator[T, T | Part]):
             require_among(self._labels, theirs.labels)
         else:
             require_fit([*ours.labels[:2], *theirs.labels[:2]], self.settings, None, ours.untyped)
+            if (layout := theirs.layout) is not None and layout.classes[0] is None:
+                require_fit([*self._labels, *theirs.labels], self.settings, layout, ours.untyped)
             labels = len(self._labels) + len(set(theirs.labels) - self._labels)
         groups = len(self._keys) + len(set(theirs.groups) - self._keys)
         self.settings.check_room(self.limits, labels, groups)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fourfold.counting.changes import Changes
 from fourfold.limits import CODE_BITS, Limits, check_limit
 from fourfold.tally.cells import NO_CELLS, Cells, Codes, Ints, pack
-from fourfold.tally.sums import Floats, add_pairs, as_pairs
+from fourfold.tally.sums import Floats, add_weights, as_weights
 
 Number = TypeVar("Number", bound=np.number)
 
@@ -76,7 +76,7 @@ class CellAccumulator:
         keys += places
         if len(self.dense) > 1:
             keys += (places >> 2 * bits) * ((1 << 2 * CODE_BITS) - (1 << CODE_BITS + bits))
-        weights = None if self.weights is None else self.weights.reshape(-1, 2)[places]
+        weights = None if self.weights is None else self.weights.reshape(-1, 3)[places]
         return Cells(keys, counts.take(places), weights if len(places) else None)
 
     def _add_dense(
@@ -85,10 +85,10 @@ class CellAccumulator:
         sums, side = self.weights, shape[1]
         if dense.shape != shape:
             dense = _grown(dense, shape)
-            sums = None if sums is None else _grown(sums, (*shape, 2))
+            sums = None if sums is None else _grown(sums, (*shape, 3))
             changes.set(self, dense=dense)
         if sums is None and any(each.weights is not None for each in additions):
-            sums = as_pairs(dense)
+            sums = as_weights(dense, dense)
         weighed = []
         for group, truth, pred, rows, weights in additions:
             places = np.multiply(truth, side, dtype=np.int64)
@@ -99,8 +99,8 @@ class CellAccumulator:
             if sums is not None:
                 weighed.append(Cells.collect(places.copy(), rows.copy(), weights))
         if sums is not None:
-            cells, flat = Cells.merged(weighed), sums.reshape(-1, 2)
-            totals = add_pairs(flat[cells.keys], cells.weight_pairs())
+            cells, flat = Cells.merged(weighed), sums.reshape(-1, 3)
+            totals = add_weights(flat[cells.keys], cells.weight_pairs())
             changes.call(flat.__setitem__, cells.keys, totals)
             changes.set(self, weights=sums)
 

@@ -3,6 +3,7 @@
 The hash, and what counts as the same id, belong to the saved format and never change.
 """
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -30,8 +31,8 @@ def with_cluster(by: object, id: object) -> Any:
     """The same for one row."""
     if id is None:
         return by
-    columns = with_clusters(by, np.fromiter([id], object, 1))
-    return columns | {CLUSTER: int(columns[CLUSTER][0])}
+    columns = {} if by is None else by if isinstance(by, Mapping) else {UNNAMED: by}
+    return {**columns, CLUSTER: int(buckets_of(np.fromiter([id], object, 1))[0])}
 
 
 def buckets_of(ids: Any, threads: int | None = None) -> Any:
@@ -44,6 +45,8 @@ def buckets_of(ids: Any, threads: int | None = None) -> Any:
     if hasattr(array, "chunks"):
         parts = [buckets_of(chunk, threads) for chunk in array.chunks]
         return np.concatenate([np.zeros(0, np.uint8), *parts])
+    if not getattr(array, "ndim", 1):
+        raise FourfoldError("cluster is one value. Pass an id for each row.")
     if not isinstance(array, np.ndarray):
         return _of_arrow(array, threads)
     if type(array) is not np.ndarray or array.dtype.kind not in "iu":

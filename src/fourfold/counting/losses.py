@@ -92,19 +92,24 @@ class RunningSums:
     def __init__(self, sets: int, ranks: int, cells: int, score_type: str) -> None:
         self.excess = np.full(sets, 0.0 if score_type == "logit" else np.nan)
         self.sums = np.zeros((sets, RANKS + ranks, 2))
+        self.squares = np.zeros_like(self.sums)
         self.calibration = np.zeros((sets, cells, 3, 2))
 
     @np.errstate(over="ignore")
     def add(self, terms: Terms, weights: Floats, groups: NDArray[np.int32]) -> None:
-        from fourfold.kernels.score_sums import add_calibration, add_ranks, add_values
+        from fourfold.kernels.score_sums import add_calibration, add_ranks, add_squares, add_values
 
         pairs, places = self.sums.reshape(-1, 2), self.sums.shape[1]
         for place, losses in terms.losses.items():
             if len(groups):
                 add_values(losses, weights, groups, place, places, pairs)
+                add_squares(losses, weights, groups, place, self.squares)
             else:
                 # NumPy adds pairwise, which is both quicker and close enough for one block.
-                total = (losses * weights if len(weights) else losses).sum(keepdims=True)
+                weighed = losses * weights if len(weights) else losses
+                total = weighed.sum(keepdims=True)
+                first = np.einsum("i,i", weighed, weights) if len(weights) else total[0]
+                self.squares[0, place] += first, np.einsum("i,i", weighed, weighed)
                 add_values(total, NO_WEIGHTS, groups, place, places, pairs)
         if terms.excess is not None:
             excess = terms.excess * weights if len(weights) else terms.excess
@@ -113,6 +118,11 @@ class RunningSums:
             )
         if terms.ranks is not None:
             add_ranks(terms.ranks, weights, groups, RANKS, places, pairs)
+            spots = np.minimum(terms.ranks + RANKS, places)
+            spots = spots + groups * np.int64(places + 1) if len(groups) else spots
+            size = len(self.sums) * (places + 1)
+            ranked = np.bincount(spots, weights * weights if len(weights) else None, size)
+            self.squares += ranked.reshape(-1, places + 1, 1)[:, :-1]
         if terms.confidence is not None:
             cells, pairs = self.calibration.shape[1], self.calibration.reshape(-1, 2)
             add_calibration(terms.confidence, terms.hits, weights, groups, cells, pairs)
@@ -120,7 +130,7 @@ class RunningSums:
     @staticmethod
     @np.errstate(over="ignore", invalid="ignore")
     def total(parts: Sequence["RunningSums"], earlier: Summaries | None) -> tuple[Floats, ...]:
-        """The sums, the calibration cells and the excess of all parts, and of any earlier rows."""
+        """The fields of Summaries but its sketches, for all parts and any earlier rows."""
         sums = [settle_overflow(part.sums) for part in parts]
         calibration = [part.calibration for part in parts]
         if earlier is not None:
@@ -131,4 +141,6 @@ class RunningSums:
         excess = sum(
             (part.excess for part in parts), np.zeros(1) if earlier is None else earlier.excess
         )
-        return settle_overflow(reduce(add_pairs, sums)), reduce(add_pairs, calibration), excess
+        squares = reduce(np.add, (x.squares for x in (*parts, earlier) if x is not None))
+        total = settle_overflow(reduce(add_pairs, sums))
+        return total, reduce(add_pairs, calibration), excess, squares

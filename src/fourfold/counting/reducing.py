@@ -15,7 +15,7 @@ from fourfold.kernels.counting import (
     count_two_classes,
 )
 from fourfold.tally.cells import Cells
-from fourfold.tally.sums import Floats, add_pairs, as_pairs
+from fourfold.tally.sums import Floats, add_weights, as_weights
 
 _DENSE_BITS = 24
 _WIDE_BITS = 14
@@ -136,12 +136,12 @@ def _wide_entries(table: Array, carries: Array, axes: list[Coded]) -> Entries:
 
 
 def _weighted_entries(table: Array, axes: list[Coded]) -> Entries:
-    counts = np.einsum("ij->i", table[:, :, 2])
+    counts = np.einsum("ij->i", table[:, :, 3])
     cells = (counts != 0).nonzero()[0]
     copies = table[cells]
-    sums = np.zeros((len(cells), 2))
+    sums = np.zeros((len(cells), 3))
     for copy in range(table.shape[1]):
-        sums = add_pairs(sums, copies[:, copy, :2])
+        sums = add_weights(sums, copies[:, copy, :3])
     rows = counts[cells].astype(np.int64)
     return Entries(_split(cells, axes), rows, sums)
 
@@ -152,14 +152,14 @@ def _by_sorting(axes: list[Coded], weights: Array | None) -> Entries:
         each = Entries(codes, np.ones(len(codes[0]), np.int64))
         if weights is None:
             return each
-        return Entries(codes, each.rows, as_pairs(weights)).where(weights != 0)
+        return Entries(codes, each.rows, as_weights(weights)).where(weights != 0)
     keys = np.zeros(len(axes[0].codes), np.int64)
     for axis in (*axes[2:], *axes[:2]):
         keys <<= axis.bits
         np.bitwise_or(keys, axis.from_zero(), out=keys, dtype=np.int64, casting="unsafe")
     if weights is not None:
         keys, weights = keys[weights != 0], weights[weights != 0]
-        cells = Cells.collect(keys, np.ones_like(keys), as_pairs(weights))
+        cells = Cells.collect(keys, np.ones_like(keys), as_weights(weights))
         return Entries(_split(cells.keys.copy(), axes), cells.rows, cells.weights)
     keys.sort()
     starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))

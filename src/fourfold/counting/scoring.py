@@ -195,6 +195,20 @@ class ScoreRecorder:
         group_count: int,
     ) -> ScoredRows | ScoreTally:
         """`truth` holds positions in the layout, and -1 for the rows to leave out."""
+        rows = self.checked(truth, scores, weights, groups)
+        if rows.nbytes > self._least_limit:
+            return self.summarise(rows, group_count, None, threads=1)
+        weights = None if rows.weights is None else rows.weights.copy()
+        return ScoredRows(rows.truth.copy(), rows.scores.copy(), weights, rows.groups)
+
+    def checked(
+        self,
+        truth: NDArray[np.integer],
+        scores: NDArray[np.floating],
+        weights: Floats | None,
+        groups: NDArray[np.integer] | None,
+    ) -> ScoredRows:
+        """They may share memory with the arguments."""
         signed = truth.dtype.kind == "i"
         if self._single:
             narrow = truth.view(np.int8) if truth.itemsize == 1 else truth.astype(np.int8)
@@ -211,11 +225,7 @@ class ScoreRecorder:
         codes = None if groups is None else groups.astype(np.int32)
         if self._keeps_stats:
             scores = row_stats(narrow.view(np.int32), scores, self._score_type)
-        rows = ScoredRows(narrow, scores, weights, codes)
-        if rows.nbytes > self._least_limit:
-            return self._summarise(rows, group_count, None, threads=1)
-        weights = None if weights is None else weights.copy()
-        return ScoredRows(narrow.copy(), scores.copy(), weights, codes)
+        return ScoredRows(narrow, scores, weights, codes)
 
     def add(self, part: ScoredRows | ScoreTally, groups: Ints | None, changes: Changes) -> None:
         """Note the changes that add a part, given the code of each of its groups."""
@@ -260,7 +270,7 @@ class ScoreRecorder:
             group_count = max(group_count, int(rows.groups.max(initial=0)) + 1)
         tally = ScoreTally.merged(parts, group_count, self._limits, self._merge) if parts else None
         if tally is None or len(rows.truth):
-            tally = self._summarise(rows, group_count, tally, self._threads)
+            tally = self.summarise(rows, group_count, tally, self._threads)
         limit, changes = max(self._least_limit, tally.nbytes // 2), Changes()
         changes.set(self, _tally=tally, _rows=[], _parts=[], _backlog=0, _backlog_limit=limit)
         changes.apply()
@@ -271,9 +281,14 @@ class ScoreRecorder:
         groups = np.zeros(0, np.int32) if self._grouped else None
         return ScoredRows(np.zeros(0, np.int8 if self._single else np.int32), scores, None, groups)
 
-    def _summarise(
+    def summarise(
         self, rows: ScoredRows, group_count: int, onto: ScoreTally | None, threads: int | None
     ) -> ScoreTally:
+        columns, terms_of = self.read(rows)
+        return self.summariser.tally(columns, rows.groups, group_count, terms_of, onto, threads)
+
+    def read(self, rows: ScoredRows) -> tuple[Columns, Callable[[slice], Terms]]:
+        """What `Summariser.tally` takes."""
         length, weights = len(rows.truth), NO_WEIGHTS if rows.weights is None else rows.weights
         if self._single:
             columns = Columns(rows.scores[None], rows.truth.view(np.uint8)[None], weights)
@@ -295,7 +310,7 @@ class ScoreRecorder:
             columns.scores[:, block] = by_row.T
             return terms
 
-        return self.summariser.tally(columns, rows.groups, group_count, terms_of, onto, threads)
+        return columns, terms_of
 
     def _sides(self, truth: NDArray[np.integer]) -> NDArray[np.uint8]:
         if self.summariser.sides == self._columns:

@@ -32,7 +32,7 @@ class DeviceBatch(NamedTuple):
     @classmethod
     def of(cls, given: GivenColumns) -> "DeviceBatch":
         """On the device of the scores, or else of the predictions."""
-        truth, pred, scores, weights, by, _ = given
+        truth, pred, scores, weights, by, *_ = given
         if scores is None:
             pred = leader = _as_tensor(pred)
         else:

@@ -32,6 +32,7 @@ class GivenColumns(NamedTuple):
     weights: Any = None
     by: Any = None
     pred_b: Any = None
+    scores_b: Any = None
 
     def grouped_like(self, by: tuple[str, ...]) -> "GivenColumns":
         """With the same group columns as earlier batches, in their order."""
@@ -122,7 +123,12 @@ def key_columns(by: object, shape: Shape) -> dict[str, Column]:
         return {}
     if (columns := named_columns(by)) is None:
         return {UNNAMED: Column(by, "by").fit(shape)}
-    return {name: Column(column, f"by[{name!r}]").fit(shape) for name, column in columns.items()}
+    return {name: Column(column, key_name(name)).fit(shape) for name, column in columns.items()}
+
+
+def key_name(name: str) -> str:
+    """The argument that a group column came as."""
+    return {UNNAMED: "by", CLUSTER: "cluster"}.get(name, f"by[{name!r}]")
 
 
 def cut_evenly(edges: Iterable[int], size: int) -> list[tuple[int, int]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fourfold.errors import FourfoldError, RowError
 from fourfold.inputs.arrays import Array, as_array, is_sequence, named_columns
-from fourfold.inputs.columns import GivenColumns
+from fourfold.inputs.columns import GivenColumns, key_name
 
 
 class Ragged(NamedTuple):
@@ -77,9 +77,10 @@ def row_for_each_item(given: GivenColumns) -> tuple[GivenColumns, Array | None]:
     opener, sizes = ItemRows(lists.lengths), np.abs(lists.lengths)
 
     def items_of(value: object, name: str) -> object:
-        columns = named_columns(value) if name in ("scores", "by") else None
+        columns = named_columns(value) if name in ("scores", "scores_b", "by") else None
         if isinstance(columns, Mapping):
-            return {key: items_of(column, f"{name}[{key!r}]") for key, column in columns.items()}
+            names = {x: key_name(x) if name == "by" else f"{name}[{x!r}]" for x in columns}
+            return {key: items_of(column, names[key]) for key, column in columns.items()}
         array = as_array(value, name)
         if len(array) != len(sizes):
             raise FourfoldError(

@@ -10,7 +10,7 @@ from fourfold.errors import FourfoldError, RowError
 from fourfold.inputs.arrays import is_sequence
 from fourfold.inputs.columns import GivenColumns
 
-_SINGULAR = {"scores": "score", "weights": "weight"}
+_SINGULAR = {"scores": "score", "weights": "weight", "scores_a": "score_a", "scores_b": "score_b"}
 
 
 def as_batch(row: GivenColumns, label_sets: bool = False, class_axis: int = -1) -> GivenColumns:

@@ -63,7 +63,7 @@ def count_cells(
 
     A column's range is 2**bits codes from its low. `out` has the axes (group, truth, prediction,
     copy): with several copies, a run of equal rows does not wait on its own last store. Weighted,
-    a last axis holds the sum, what rounding lost, and the rows.
+    a last axis holds the sum, what rounding lost, the sum of squares, and the rows.
 
     A table that fits in no cache is given `out_carries`. It then holds bytes, and hits go to four
     compact copies of the diagonal after its end. Each byte that wraps round is noted among the
@@ -114,7 +114,8 @@ def count_cells(
                 before, term = out[at], weight + out[at + np.uint64(1)]
                 total = out[at] = before + term
                 out[at + np.uint64(1)] = term - (total - before)
-                out[at + np.uint64(2)] += weight != 0
+                out[at + np.uint64(2)] += np.float64(weight) * weight
+                out[at + np.uint64(3)] += weight != 0
     return len(truth)
 
 

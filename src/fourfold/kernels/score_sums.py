@@ -275,3 +275,13 @@ def softmax(
         shares[top], rest[top] = top_share, others
     for at in range(len(logits)):
         out_margins[at] -= _log(out_rest[at])
+
+
+@kernel
+def add_squares(values: Reals, weights: Reals, groups: Integers, place: int, out: Reals) -> None:
+    """Add w²x and w²x² at one place of each row's group. No weights stand for ones."""
+    for row in range(len(values)):
+        weight, group = weights[row] if len(weights) else 1.0, np.uint64(groups[row])
+        weighed = weight * values[row]
+        out[group, place, 0] += weighed * weight
+        out[group, place, 1] += weighed * weighed

@@ -130,11 +130,15 @@ class ConfusionTable:
     groups: int = 1
     rows: Ints | None = None
     """The rows of each cell, where `amounts` are weights."""
+    squares: Array | None = None
+    """And the sum of the squares of those rows' weights."""
 
     @classmethod
     def from_cells(cls, cells: Cells, classes: Classes) -> "ConfusionTable":
         rows = None if cells.weights is None else cells.rows
-        return cls(classes, cells.truth, cells.pred, cells.amounts, rows=rows)
+        return cls(
+            classes, cells.truth, cells.pred, cells.amounts, rows=rows, squares=cells.squares
+        )
 
     @classmethod
     def from_binary(
@@ -169,7 +173,7 @@ class ConfusionTable:
 
     def with_amounts(self, amounts: Array) -> "ConfusionTable":
         """The same cells with other amounts, without sorting them again."""
-        table = replace(self, amounts=amounts, rows=None)
+        table = replace(self, amounts=amounts, rows=None, squares=None)
         vars(table).update(occurring=self.occurring, _outcome_bins=self._outcome_bins)
         return table
 

@@ -55,6 +55,8 @@ class Metric:
     """Whether it is a number of rows, which is exact and grows with the data."""
     truth_only: bool = False
     """Whether it needs no predictions."""
+    no_interval: str = ""
+    """Ends the sentence "It has no interval, since ...". Empty where it has one."""
     with_numbers: str = ""
     """The sentence with a reader's own numbers: {hits}, {trials}, {share} and {label}."""
     name: str = field(init=False)

@@ -25,6 +25,10 @@ def finite(value: T) -> T | None:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def json_pairs(ends: Mapping[Any, Iterable[float]]) -> dict[str, list[float | None]]:
+    return {str(name): [finite(end) for end in pair] for name, pair in ends.items()}
+
+
 def as_json(summary: Mapping[str, object]) -> str:
     # Escaping all but ASCII keeps control codes out of terminals, whatever their encoding.
     return json.dumps(summary, allow_nan=False).replace("\x7f", "\\u007f")
@@ -62,6 +66,8 @@ def _rows(summary: Mapping[str, Any]) -> Iterator[dict[str, object]]:
         yield {"metric": f"rows_skipped{bracketed(reason)}", "value": count}
     if summary.get("level") is not None:
         yield {"metric": "level", "value": summary["level"]}
+    if summary.get("independent", "rows") != "rows":
+        yield {"metric": "independent", "text": summary["independent"]}
     yield from _values(summary)
     cells = summary.get("cells") or (
         (truth, pred, count)

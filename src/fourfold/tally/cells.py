@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fourfold.errors import FourfoldError
 from fourfold.limits import CODE_BITS, MOST_CODES
-from fourfold.tally.sums import Floats, as_pairs, sum_runs
+from fourfold.tally.sums import Floats, as_weights, sum_weight_runs
 
 Ints = NDArray[np.int64]
 Codes = NDArray[np.integer]
@@ -42,9 +42,12 @@ class Cells:
     keys: Ints
     rows: Ints
     weights: Floats | None = None
-    """A drift-free pair for each cell, or None where no row had a weight."""
+    """A drift-free pair and a sum of squares for each cell, or None where no row had a weight."""
 
     def __post_init__(self) -> None:
+        if self.weights is not None and self.weights.shape[1] == 2:
+            unknown = np.full((len(self.weights), 1), np.nan)
+            vars(self)["weights"] = np.concatenate([self.weights, unknown], axis=1)
         for array in (self.keys, self.rows, self.weights):
             if array is not None:
                 array.flags.writeable = False
@@ -60,7 +63,7 @@ class Cells:
         return cls(
             keys[starts],
             np.add.reduceat(rows[order], starts),
-            None if weights is None else sum_runs(weights[order], starts),
+            None if weights is None else sum_weight_runs(weights[order], starts),
         )
 
     @classmethod
@@ -93,6 +96,17 @@ class Cells:
         """What the matrix shows: weights where there are any, and otherwise rows."""
         return self.rows if self.weights is None else self.weights[:, 0]
 
+    @property
+    def squares(self) -> Floats | None:
+        """Of the weights of each cell's rows, summed. NaN where that was not kept."""
+        return None if self.weights is None else self.weights[:, 2]
+
+    @property
+    def has_squares(self) -> bool:
+        """Those of weights near the ends of float64 are lost too."""
+        squares = self.squares
+        return squares is None or bool(((squares > 1e-280) & (squares < 1e280)).all())
+
     @cached_property
     def total_rows(self) -> int:
         return int(self.rows.sum())
@@ -119,7 +133,7 @@ class Cells:
 
     def weight_pairs(self) -> Floats:
         """A row that was given no weight weighs 1."""
-        return as_pairs(self.rows) if self.weights is None else self.weights
+        return as_weights(self.rows, self.rows) if self.weights is None else self.weights
 
     def recoded(self, labels: Ints | None = None, groups: Ints | None = None) -> "Cells":
         """The cells with each code replaced by its entry in a map. Maps may join codes."""
@@ -136,10 +150,10 @@ class Cells:
         )
         return Cells.collect(keys, self.rows, self.weights)
 
-    def of_group(self, code: int) -> "Cells":
-        """One group's cells, as group 0."""
-        first = code << GROUP_SHIFT
-        part = slice(*np.searchsorted(self.keys, [first, first + (1 << GROUP_SHIFT)]))
+    def of_groups(self, start: int, stop: int) -> "Cells":
+        """Some groups' cells, numbered from 0."""
+        first = start << GROUP_SHIFT
+        part = slice(*np.searchsorted(self.keys, [first, stop << GROUP_SHIFT]))
         weights = None if self.weights is None else self.weights[part]
         return Cells(self.keys[part] - first, self.rows[part], weights)
 

@@ -5,15 +5,19 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from itertools import chain
+from typing import TypeVar
 
 from fourfold.errors import FourfoldError, listed, option, shown
-from fourfold.inputs.columns import UNNAMED
+from fourfold.inputs.columns import CLUSTER, UNNAMED
 from fourfold.inputs.labels import GroupKey, KeyPart, Label
 from fourfold.limits import Limits
 from fourfold.tally.settings import ScoreLayout, Settings
 from fourfold.tally.vocabulary import ordered_groups, ordered_labels, require_fit
 
+Item = TypeVar("Item")
+
 MOST_SOURCES = 4
+_BUCKETS, _BUCKET_BINS = 32, 256
 
 
 @dataclass(frozen=True)
@@ -49,18 +53,26 @@ class Hints:
     sources: tuple[str, ...] = ()
     """The first MOST_SOURCES, in order of name, of what the rows were read from."""
     periods: Periods | None = None
+    models: tuple[str, ...] | None = None
+    """What A and B are, in a comparison. Empty where inputs disagreed."""
 
     def __or__(self, other: "Hints") -> "Hints":
         if other is NO_HINTS or other == self:
             return self
-        scales = {self.scale, other.scale} - {None} or {None}
         ours, theirs = self.periods, other.periods
         return Hints(
-            scales.pop() if len(scales) == 1 else (),
+            _agreed(self.scale, other.scale),
             self.pred_given or other.pred_given,
             tuple(sorted({*self.sources, *other.sources})[:MOST_SOURCES]),
             ours | theirs if ours and theirs else ours or theirs,
+            _agreed(self.models, other.models),
         )
+
+
+def _agreed(
+    ours: tuple[Item, ...] | None, theirs: tuple[Item, ...] | None
+) -> tuple[Item, ...] | None:
+    return theirs if ours is None else ours if theirs in (None, ours) else ()
 
 
 NO_HINTS = Hints()
@@ -101,6 +113,11 @@ class Header:
         return None
 
     @property
+    def score_limits(self) -> Limits:
+        columns = len(self.labels) if self.closed else self.layout.columns if self.layout else 1
+        return limits_for_scores(self.limits, self.by, columns)
+
+    @property
     def group_columns(self) -> list[str]:
         return [name or "group" for name in self.by]
 
@@ -125,6 +142,14 @@ class Header:
         scoring = settings.score_type, settings.in_force()["threshold"], settings.curves
         averaging = ignored, settings.exclude
         return self.labels, self.positive, averaging, dict(self.skipped), shape, scoring
+
+
+def limits_for_scores(limits: Limits, by: tuple[str, ...], columns: int) -> Limits:
+    """Buckets give only intervals, so few bins do for them, unless they make up groups."""
+    if by != (CLUSTER,):
+        return limits
+    bins = min(_BUCKET_BINS * columns, limits.sketch_total_bins // _BUCKETS)
+    return replace(limits, group_sketch_bins=max(bins, 1))
 
 
 def total_skipped(*skipped: Mapping[str, int]) -> dict[str, int]:
@@ -222,6 +247,11 @@ def _describe(layout: ScoreLayout) -> str:
 def require_same_shape(
     by: tuple[str, ...], predicted: bool, other_by: tuple[str, ...], other_predicted: bool
 ) -> None:
+    if (CLUSTER in by) != (CLUSTER in other_by):
+        raise FourfoldError(
+            f"Some rows are counted with {option('cluster')} and others without. Give every row "
+            "the id of its cluster, or none."
+        )
     if by != other_by:
         raise FourfoldError(
             f"Some rows are counted {_grouping(by)} and others {_grouping(other_by)}. Give every "
@@ -235,6 +265,7 @@ def require_same_shape(
 
 
 def _grouping(by: tuple[str, ...]) -> str:
+    by = by[:-1] if CLUSTER in by else by
     if not by:
         return "without groups"
     return "by one unnamed column" if by == (UNNAMED,) else f"by {listed(by)}"

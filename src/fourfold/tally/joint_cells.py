@@ -59,9 +59,10 @@ class JointCells:
         triples = pack(*(codes[each] for each in self.codes))
         return JointCells.collect(group, self.cells.with_keys(triples))
 
-    def of_group(self, code: int) -> "JointCells":
-        cells = self.cells.of_group(code)
-        return JointCells(self.triples[cells.keys], cells.with_keys(np.arange(len(cells.keys))))
+    def of_groups(self, start: int, stop: int) -> "JointCells":
+        cells = self.cells.of_groups(start, stop)
+        triples = self.triples[cells.keys & ((1 << GROUP_SHIFT) - 1)]
+        return JointCells.collect(cells.group, cells.with_keys(triples))
 
     def ungrouped(self) -> "JointCells":
         return JointCells(self.triples, self.cells.ungrouped())

@@ -67,7 +67,11 @@ class Tally(Protocol):
         """The sum of the parts under the header that `merge` made for them."""
 
     @abstractmethod
-    def of_group(self, code: int) -> Self: ...
+    def of_groups(self, start: int, stop: int, header: Header) -> Self:
+        """The rows of these groups, which are the header's. If it has none, they are one group."""
+
+    def of_group(self, code: int) -> Self:
+        return self.of_groups(code, code + 1, self.header.of_one_group())
 
     @abstractmethod
     def same_as(self, other: Self) -> bool:

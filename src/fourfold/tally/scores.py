@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fourfold.limits import Limits
 from fourfold.storage.container import State
 from fourfold.tally.cells import Ints
+from fourfold.tally.header import Header
 from fourfold.tally.settings import ScoreLayout, Settings
 from fourfold.tally.sketch import FEWEST_BINS, Placed, Sketches, merge_sketches
 from fourfold.tally.sums import Floats, sum_runs
@@ -68,8 +69,12 @@ class Summaries:
     """Pairs, by set, cell and place. Raw scores have no cells."""
     excess: Floats
     """By set, what log loss has clipped off logits. NaN where an earlier release counted rows."""
+    squares: Floats = field(default_factory=lambda: np.full((1, 1, 2), np.nan))
+    """By set and place, the sums of w²x and of w²x² for rows of weight w. NaN likewise."""
 
     def __post_init__(self) -> None:
+        if self.squares.shape != self.sums.shape:
+            vars(self)["squares"] = np.broadcast_to(self.squares, self.sums.shape)
         self.sums.flags.writeable = self.calibration.flags.writeable = False
 
     def __len__(self) -> int:
@@ -82,7 +87,7 @@ class Summaries:
     def between(self, start: int, stop: int) -> "Summaries":
         columns = len(self.sketches) // len(self)
         sketches = self.sketches.between(start * columns, stop * columns)
-        parts = (self.sums, self.calibration, self.excess)
+        parts = (self.sums, self.calibration, self.excess, self.squares)
         return Summaries(sketches, *(part[start:stop] for part in parts))
 
     @staticmethod
@@ -109,11 +114,15 @@ class Summaries:
         cells = min(part.calibration.shape[1] for part, _ in parts)
         calibration = [wider_cells(part.calibration, cells) for part, _ in parts]
         excess = np.concatenate([part.excess for part, _ in parts])
+        squares = np.zeros((count, *first.sums.shape[1:]))
+        with np.errstate(over="ignore"):
+            np.add.at(squares, owners, np.concatenate([part.squares for part, _ in parts]))
         return Summaries(
             merge(placed, count * columns, budget),
             _sum_by_owner(np.concatenate([part.sums for part, _ in parts]), owners, count),
             _sum_by_owner(np.concatenate(calibration), owners, count),
             np.bincount(owners, excess, count).astype(np.float64),
+            squares,
         )
 
     def same_as(self, other: "Summaries") -> bool:
@@ -127,8 +136,10 @@ class Summaries:
         )
 
     def to_state(self) -> State:
-        excess: State = {} if np.isnan(self.excess).all() else {"excess": self.excess}
-        return excess | {
+        later: State = {} if np.isnan(self.excess).all() else {"excess": self.excess}
+        if np.isfinite(self.squares).all():
+            later["squares"] = self.squares.ravel()
+        return later | {
             "sets": len(self),
             "sketches": self.sketches.to_state(),
             "sums": self.sums.ravel(),
@@ -147,7 +158,8 @@ class Summaries:
         if sums.shape[1] < RANKS or calibration.shape[1] not in cells:
             raise ValueError("the sums of its scores are incomplete")
         excess = np.array(state.get("excess", [np.nan] * sets), np.float64).reshape(sets)
-        return cls(sketches, sums, calibration, excess)
+        squares = np.array(state.get("squares", sums * np.nan), np.float64).reshape(sums.shape)
+        return cls(sketches, sums, calibration, excess, squares)
 
 
 def wider_cells(calibration: Floats, cells: int) -> Floats:
@@ -236,10 +248,20 @@ class ScoreTally:
             ):
                 raise ValueError("its scores do not fit its settings")
 
-    def of_group(self, code: int) -> "ScoreTally":
+    def of_groups(self, start: int, stop: int, header: Header) -> "ScoreTally":
         if self.groups is None:
             return self
-        return ScoreTally(self.groups.between(code * len(self.whole), (code + 1) * len(self.whole)))
+        sets = len(self.whole)
+        chosen = self.groups.between(start * sets, stop * sets)
+        if not header.by:
+            return ScoreTally(chosen)
+        budget = group_budget(header.limits, len(self.whole.sketches))
+        codes = np.tile(np.arange(sets), stop - start)
+        whole = Summaries.merged([(chosen, codes)], sets, budget, merge_sketches)
+        kept = ScoreTally.merged(
+            [(ScoreTally(whole, chosen), None)], stop - start, header.score_limits
+        )
+        return ScoreTally(whole, kept.groups)
 
     def same_as(self, other: "ScoreTally") -> bool:
         """Equal bins and rows, and sums that agree to 1e-12."""

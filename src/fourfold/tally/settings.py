@@ -118,6 +118,10 @@ class ScoreLayout:
     classes: tuple[Label | None, ...]
     single: bool
 
+    @property
+    def columns(self) -> int:
+        return 1 if self.single else len(self.classes)
+
 
 def checked_settings(limits: Limits, *, labels: object = None, **given: Any) -> Settings:
     """Settings from a user's arguments."""

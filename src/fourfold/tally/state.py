@@ -40,6 +40,8 @@ def header_to_state(header: Header) -> State:
         hints["scale"] = list(header.hints.scale)
     if header.hints.sources:
         hints["sources"] = list(header.hints.sources)
+    if header.hints.models is not None:
+        hints["models"] = list(header.hints.models)
     if header.hints.periods:
         hints["periods"] = dict(vars(header.hints.periods))
     if header.settings.beyond_format_1() or header.hints.periods or CLUSTER in header.by:
@@ -78,14 +80,17 @@ def header_from_state(state: State, checked: Callable[..., Settings]) -> Header:
             "pred_given" in state,
             tuple(map(str, state.get("sources", ()))),
             Periods(**state["periods"]) if "periods" in state else None,
+            tuple(map(str, state["models"])) if "models" in state else None,
         ),
     )
 
 
 def cells_to_state(cells: Cells, **codes: Ints) -> State:
     """A table of each cell's group, the other `codes` that its key holds, and its amounts."""
-    weights = cells.weights
-    return {
+    weights, squares = cells.weights, {}
+    if weights is not None and np.isfinite(weights[:, 2]).all():
+        squares["weight_squares"] = weights[:, 2].copy()
+    return squares | {
         "group": cells.group,
         **codes,
         "rows": cells.rows,
@@ -115,4 +120,6 @@ def cells_from_state(table: State, keys: Ints) -> Cells:
         weights = np.stack([table["weight"], table["weight_residue"]], axis=-1, dtype=np.float64)
         if len(weights) != len(rows) or not np.isfinite(weights).all():
             raise ValueError("its weights do not fit its cells")
+        if "weight_squares" in table:
+            weights = np.column_stack([weights, table["weight_squares"]])
     return Cells(keys, rows, weights)

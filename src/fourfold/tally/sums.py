@@ -1,4 +1,7 @@
-"""Sums of floats that do not drift. Each is a pair: the rounded sum, and what rounding lost."""
+"""Sums of floats that do not drift. Each is a pair: the rounded sum, and what rounding lost.
+
+A sum of weights has a third part, the sum of their squares, which intervals need.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +13,26 @@ def as_pairs(values: NDArray[np.generic]) -> Floats:
     pairs = np.zeros((*values.shape, 2))
     pairs[..., 0] = values
     return pairs
+
+
+@np.errstate(over="ignore")
+def as_weights(values: NDArray[np.generic], squares: NDArray[np.generic] | None = None) -> Floats:
+    """Of single rows, unless they are sums that come with their squares."""
+    weights = np.zeros((*values.shape, 3))
+    weights[..., 0] = values
+    weights[..., 2] = weights[..., 0] ** 2 if squares is None else squares
+    return weights
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def add_weights(left: Floats, right: Floats) -> Floats:
+    return np.concatenate([add_pairs(left, right), left[..., 2:] + right[..., 2:]], axis=-1)
+
+
+@np.errstate(over="ignore")
+def sum_weight_runs(weights: Floats, starts: NDArray[np.intp]) -> Floats:
+    squares = np.add.reduceat(weights[:, 2:], starts) if len(starts) else weights[:, 2:]
+    return np.concatenate([sum_runs(weights, starts), squares], axis=-1)
 
 
 def add_pairs(left: Floats, right: Floats) -> Floats:

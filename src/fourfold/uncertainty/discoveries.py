@@ -42,3 +42,25 @@ def q_values(p_values: Array) -> Array:
     scaled = p_values[order] * len(order) / np.arange(len(order), 0, -1)
     found[order] = np.minimum.accumulate(scaled)
     return found
+
+
+def clustered_p_values(part: Array, whole: Array) -> Array:
+    """The jackknife's one-sided test of the same. Each is (errors or trials, bucket, ...)."""
+    from scipy.special import stdtr
+
+    rest = whole - part
+    there = whole[1] > 0
+    buckets = there.sum(axis=0)
+
+    def excess(ours: Array, theirs: Array) -> Array:
+        return ratio(ours[0], ours[1]) - ratio(theirs[0], theirs[1])
+
+    ours, theirs = part.sum(axis=1, keepdims=True), rest.sum(axis=1, keepdims=True)
+    left_out = np.where(there, excess(ours - part, theirs - rest), 0)
+    squares = ((left_out - ratio(left_out.sum(axis=0), buckets)) ** 2 * there).sum(axis=0)
+    error = np.sqrt(squares * ratio(buckets - 1, buckets))
+    # A part that lies in few buckets has shown little of how it varies.
+    freedom = np.minimum((part[1] > 0).sum(axis=0), (rest[1] > 0).sum(axis=0)) - 1
+    scores = excess(ours, theirs)[0] / np.maximum(error, 1e-12)
+    tails: Array = np.nan_to_num(stdtr(np.where(freedom > 0, freedom, np.nan), -scores), nan=1)
+    return tails

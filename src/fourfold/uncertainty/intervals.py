@@ -1,4 +1,4 @@
-"""Sampling intervals from counts alone. Rows are taken as independent."""
+"""Sampling intervals from counts alone. Rows are taken as independent, and may have weights."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -46,7 +46,7 @@ def wilson(hits: Array, trials: Array, level: float) -> tuple[Array, Array]:
     return np.clip(low, 0, share), np.clip(high, share, 1)
 
 
-def mean_of_shares(mean: float, variance: float, size: int, level: float) -> tuple[float, float]:
+def mean_of_shares(mean: float, variance: float, size: float, level: float) -> tuple[float, float]:
     """Korn and Graubard's interval, for a mean of values from 0 to 1 and that mean's variance.
 
     It is that of the proportion that would vary as much, so it leans away from the nearer end.
@@ -62,11 +62,29 @@ def mean_of_shares(mean: float, variance: float, size: int, level: float) -> tup
     return min(float(low), mean), max(float(high), mean)
 
 
-def class_intervals(name: MetricName, counts: Any, level: float) -> tuple[Array, Array]:
-    """Wilson's interval for a metric that has a proportion, from what its formula takes."""
+def effective_trials(hits: Any, trials: Any, hit_squares: Any, squares: Any) -> Array:
+    """The unweighted trials whose share would vary as much, and no more than Kish's number."""
+    share = ratio(hits, trials)
+    spread = (1 - share) ** 2 * hit_squares + share**2 * np.maximum(squares - hit_squares, 0)
+    sizes: Array = np.fmin(ratio(share * (1 - share), spread), ratio(1, squares)) * trials**2
+    return sizes
+
+
+def class_intervals(
+    name: MetricName, counts: Any, level: float, squares: Any = None
+) -> tuple[Array, Array]:
+    """Wilson's interval for a metric that has a proportion, from what its formula takes.
+
+    `squares` are the same counts, had each row's weight been squared.
+    """
     assert name.metric.proportion is not None
     hits, trials = name.metric.proportion(counts)
     low, high = wilson(hits, trials, level)
+    if squares is not None:
+        size = effective_trials(hits, trials, *name.metric.proportion(squares))
+        share = ratio(hits, trials)
+        low, high = wilson(share * size, size, level)
+        low, high = np.minimum(low, share), np.maximum(high, share)
     if (rise := name.metric.from_proportion) is not None:
         value = apply(name, counts)
         return np.minimum(rise(low, trials), value), np.maximum(rise(high, trials), value)
@@ -89,20 +107,22 @@ def closed_form(
 ) -> tuple[Array, Array] | None:
     """The interval for each leading index of the table, or None where it takes resampling."""
     if name.metric.name == "rows":
-        return table.total, table.total
+        return apply(name, table), apply(name, table)
     if str(name) in ("recall.weighted", "f1.micro") and table.classes.averaged is None:
         name = named("accuracy")
     if name.metric.proportion is None:
         return None
+    squares = None if table.squares is None else table.with_amounts(table.squares)
     if not name.metric.per_class:
-        return class_intervals(name, table, level)
+        return class_intervals(name, table, level, squares)
     if name.average is None:
-        counts = table.counts_of(chosen_class(name, table.classes))
+        position = chosen_class(name, table.classes)
+        counts, squared = (x and x.counts_of(position) for x in (table, squares))
     elif name.average == "micro" and name.metric.name in _MICRO_PROPORTIONS:
-        counts = pooled(table.counts)
+        counts, squared = (x and pooled(x.counts) for x in (table, squares))
     else:
         return None
-    low, high = class_intervals(name, counts, level)
+    low, high = class_intervals(name, counts, level, squared)
     return low[..., 0], high[..., 0]
 
 
@@ -135,10 +155,26 @@ def count_intervals(
     return [(float(found[name][0]), float(found[name][1])) for name in names]
 
 
+def gamma_parameters(amounts: Array, squares: Array | None) -> tuple[Array, Any]:
+    """The shapes and scales of draws whose means are the amounts, and variances the squares."""
+    if squares is None:
+        return amounts, 1.0
+    scale = np.nan_to_num(ratio(squares, amounts))
+    return np.nan_to_num(ratio(amounts, scale)), scale
+
+
+def _usual_weight(table: ConfusionTable) -> float:
+    return 1.0 if table.squares is None else float(table.squares.sum() / table.total)
+
+
 def _class_draws(name: MetricName, table: ConfusionTable, seed: int) -> Array:
-    counts = table.counts_of(chosen_class(name, table.classes))
-    shape = np.concatenate([counts.tp, counts.fp, counts.fn, counts.tn]) + 0.5
-    draws = np.random.default_rng(seed).standard_gamma(shape, (REPLICATES, 4))
+    position, squares = chosen_class(name, table.classes), None
+    amounts, unit = np.concatenate(table.counts_of(position).exact), _usual_weight(table)
+    if table.squares is not None:
+        squares = np.concatenate(table.with_amounts(table.squares).counts_of(position).exact)
+        squares = squares + 0.5 * unit**2
+    shape, scale = gamma_parameters(amounts + 0.5 * unit, squares)
+    draws = np.random.default_rng(seed).standard_gamma(shape, (REPLICATES, 4)) * scale
     return apply(name, ClassCounts(*draws.T))
 
 
@@ -151,9 +187,14 @@ def with_prior(table: ConfusionTable) -> ConfusionTable:
     each = _PRIOR_ROWS / (2 * len(covered))
     # One wrong cell a class, in a ring, keeps the table as sparse as it was.
     keys = [(table.truth, table.pred), (covered, covered), (covered, np.roll(covered, 1))]
-    amounts: Any = np.concatenate([table.amounts, np.full(2 * len(covered), each)])
-    cells = Cells.collect(np.concatenate([pack(None, *pair) for pair in keys]), amounts)
-    return ConfusionTable(classes, cells.truth, cells.pred, cells.rows)
+    every_key, unit = np.concatenate([pack(None, *pair) for pair in keys]), _usual_weight(table)
+
+    def added(amounts: Array, each: float) -> Cells:
+        return Cells.collect(every_key, np.append(amounts, np.full(2 * len(covered), each)))
+
+    cells = added(table.amounts, each * unit)
+    squares = None if table.squares is None else added(table.squares, each * unit**2).rows
+    return ConfusionTable(classes, cells.truth, cells.pred, cells.rows, squares=squares)
 
 
 def _with_a_second_class(table: ConfusionTable, only: int) -> tuple[Classes, Array]:
@@ -174,9 +215,9 @@ def _draws(
     cells = len(table.amounts)
     count = max(int(most * min(_FULLY_DRAWN_CELLS / cells, 1)), most // 20)
     step = max(_DRAWS_AT_ONCE // cells, 1)
-    batches = []
+    batches, (shapes, scale) = [], gamma_parameters(table.amounts, table.squares)
     for done in range(0, count, step):
-        replicates = table.with_amounts(draw(table.amounts, (min(step, count - done), cells)))
+        replicates = table.with_amounts(draw(shapes, (min(step, count - done), cells)) * scale)
         batches.append([value_of_table(name, replicates) for name in names])
     return np.concatenate(batches, axis=-1)
 

@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fourfold.metrics.counts import Array, ClassCounts, ConfusionTable
+from fourfold.metrics.counts import Array, ClassCounts, ConfusionTable, ratio
 from fourfold.metrics.evaluate import apply, in_averages
 from fourfold.metrics.names import MetricName, named
 
@@ -24,7 +24,10 @@ def macro_interval(
     name: MetricName, table: ConfusionTable, value: float, level: float
 ) -> tuple[float, float] | None:
     """None for a metric that it does not suit. Those that use true negatives are among them."""
-    counts, rows = table.counts, float(table.total)
+    # A cell of weighted rows varies as this many rows would, each of this weight.
+    units = 1.0 if table.squares is None else table.squares / table.amounts
+    repeats = table.amounts / units
+    counts, rows = table.counts, float(repeats.sum())
     is_there = in_averages(counts)
     if str(name) == "balanced_accuracy":
         name, is_there = named("recall", average="macro"), is_there & (counts.tp + counts.fn > 0)
@@ -39,20 +42,26 @@ def macro_interval(
     own = np.where(is_there, apply(name, counts), 0)
     total, classes = own.sum(), is_there.sum()
 
-    def change(tp: int, fp: int, fn: int) -> Array:
-        """For each class, what becomes of the sum and of the number of classes without that row."""
-        less = ClassCounts(counts.tp - tp, counts.fp - fp, counts.fn - fn, counts.tn)
-        stays = is_there & (sizes - tp - of_fp * fp - of_fn * fn > 0)
+    def change(at: Array, tp: Array, fp: Array, fn: Array) -> Array:
+        """For each cell, what becomes of the sum and of the number of classes without that row."""
+        less = ClassCounts(
+            counts.tp[at] - tp, counts.fp[at] - fp, counts.fn[at] - fn, counts.tn[at]
+        )
+        stays = is_there[at] & (tp + of_fp * fp + of_fn * fn < sizes[at] * (1 - 1e-12))
         with np.errstate(invalid="ignore"):
-            return np.stack([np.where(stays, apply(name, less), 0) - own, 1.0 * stays - is_there])
+            values = np.where(stays, apply(name, less), 0)
+        return np.stack([values - own[at], 1.0 * stays - is_there[at]])
 
     truth, pred = (table.occurring.searchsorted(side) for side in (table.truth, table.pred))
-    of_miss = change(0, 0, 1)[:, truth] + change(0, 1, 0)[:, pred]
-    of_sum, of_classes = np.where(truth == pred, change(1, 0, 0)[:, truth], of_miss)
+    hit, miss, none = units * (truth == pred), units * (truth != pred), np.zeros(len(truth))
+    of_sum, of_classes = change(truth, hit, none, miss) + change(pred, none, miss, none)
     whole = total / classes
     moves = (of_sum - whole * of_classes) / np.maximum(classes + of_classes, 1)
-    mean_move = (table.amounts * moves).sum() / rows
-    variance = (rows - 1) / rows * (table.amounts * (moves - mean_move) ** 2).sum()
+    mean_move = (repeats * moves).sum() / rows
+    variance = (rows - 1) / rows * (repeats * (moves - mean_move) ** 2).sum()
+    if table.squares is not None:
+        squared = table.with_amounts(table.squares).counts
+        sizes = ratio(sizes**2, squared.tp + of_fp * squared.fp + of_fn * squared.fn)
     # Without this, a class of one row would seem certain.
     variance += (1 / (sizes[is_there] + 1) ** 2).sum() / classes**2
     centre = min(max(whole - (rows - 1) * mean_move, 0), 1)

@@ -13,6 +13,7 @@ from fourfold.metrics.counts import Array, Bins, ClassCounts, ConfusionTable, ra
 from fourfold.metrics.evaluate import apply, chosen_class, value_of_table
 from fourfold.metrics.names import MetricName
 from fourfold.tally.cells import Cells, Ints, pack
+from fourfold.uncertainty.intervals import gamma_parameters
 
 # Imagined rows in each direction of disagreement, so that agreement on a few rows proves little.
 _PRIOR_ROWS = 0.5
@@ -34,6 +35,8 @@ class PairedTable:
     amounts: Array
     group: Ints
     groups: int = 1
+    squares: Array | None = None
+    """Of the weights of each cell's rows."""
 
     def sum(self, per_cell: Array) -> Array:
         """A total for each group."""
@@ -49,7 +52,13 @@ class PairedTable:
         part = slice(*np.searchsorted(self.group, [code, code + 1]))
         columns = (self.truth, self.a, self.b, self.amounts, self.group)
         truth, a, b, amounts, group = (column[part] for column in columns)
-        return PairedTable(self.classes, truth, a, b, amounts, np.zeros_like(group))
+        squares = None if self.squares is None else self.squares[part]
+        return PairedTable(self.classes, truth, a, b, amounts, np.zeros_like(group), 1, squares)
+
+    @cached_property
+    def squared(self) -> "PairedTable":
+        """Had each row's weight been squared."""
+        return self if self.squares is None else replace(self, amounts=self.squares, squares=None)
 
 
 class Margin:
@@ -68,7 +77,7 @@ class Margin:
 def mcnemar(fixed: int, broke: int, exact: bool) -> tuple[float, float]:
     """The statistic and the two-sided p-value."""
     if not exact:
-        statistic = (fixed - broke) ** 2 / max(fixed + broke, 1)
+        statistic = (fixed - broke) ** 2 / (fixed + broke or 1)
         return statistic, math.erfc(math.sqrt(statistic / 2))
     from scipy.special import betainc
 
@@ -93,15 +102,26 @@ def _from_few_counts(name: MetricName, joint: PairedTable, level: float, seed: i
     if name.metric.truth_only:
         return np.tile([[0.0], [0.0], [1.0]], joint.groups)
     one_class = name.metric.per_class and name.average is None
-    eight = _eight_cells(name, joint) if one_class else None
+    eight, squared_eight = (
+        _eight_cells(name, x) if one_class else None for x in (joint, joint.squared)
+    )
     if (share := _paired_share(name, joint, eight)) is not None:
-        gained, lost, trials = share
-        ends = score_interval(gained, lost, trials, level) * (trials if name.metric.is_count else 1)
+        scale = share[2] if name.metric.is_count else 1
+        if joint.squares is not None:
+            # As so many rows of one weight, which is that of the rows where the models differ.
+            squares = _paired_share(name, joint.squared, squared_eight)
+            assert squares is not None
+            unit = ratio(squares[:2].sum(axis=0), share[:2].sum(axis=0))
+            share = np.nan_to_num(share / np.where(unit > 0, unit, ratio(squares[2], share[2])))
+        ends = score_interval(share[0], share[1], share[2], level) * scale
         chances = [mcnemar(up, down, exact=False)[1] for up, down in share[:2].T.tolist()]
         return np.vstack([ends, chances])
-    if eight is None:
+    if eight is None or squared_eight is None:
         return None
-    draws = (_class_draws(name, cells, np.random.default_rng(seed)) for cells in eight.T)
+    draws = (
+        _class_draws(name, *cells, np.random.default_rng(seed))
+        for cells in zip(eight.T, squared_eight.T, strict=True)
+    )
     return np.array([_summary(each, level) for each in draws]).T
 
 
@@ -110,7 +130,8 @@ def _from_all_cells(names: list[MetricName], joint: PairedTable, level: float, s
     generator = np.random.default_rng(seed)
     found = np.array([_summary(each, level) for each in _table_draws(names, joint, generator).T])
     support = np.bincount(joint.truth, joint.amounts)
-    if support[support > 0].min() >= _FEW_ROWS:
+    squares = np.bincount(joint.truth, joint.squared.amounts)
+    if np.nanmin(ratio(support**2, squares)) >= _FEW_ROWS:
         return found
     swapped = np.array([_summary(each, level) for each in _swap_draws(names, joint, generator).T])
     least, greatest = np.fmin(found, swapped), np.fmax(found, swapped)
@@ -168,13 +189,15 @@ def _paired_share(name: MetricName, joint: PairedTable, eight: Array | None) -> 
     return np.stack([amounts[cells].sum(axis=0) for cells in chosen])
 
 
-def _class_draws(name: MetricName, eight: Array, generator: np.random.Generator) -> Array:
+def _class_draws(
+    name: MetricName, eight: Array, squares: Array, generator: np.random.Generator
+) -> Array:
     def difference(amounts: Array) -> Array:
         a, b = (apply(name, _class_counts(amounts, pred))[..., 0] for pred in (_A, _B))
         return np.asarray(b - a)
 
     prior = np.where(_A != _B, _PRIOR_ROWS / 2, 0)
-    return _bootstrap(eight + prior, eight.sum(), difference, generator)
+    return _bootstrap(eight, squares, prior, difference, generator)
 
 
 def _table_draws(
@@ -192,9 +215,12 @@ def _table_draws(
     other = used[(np.searchsorted(used, true) + 1) % len(used)]
     truth = np.concatenate([joint.truth, true, true])
     a, b = np.concatenate([joint.a, other, true]), np.concatenate([joint.b, true, other])
-    amounts = np.concatenate([joint.amounts, np.full(2 * len(true), _PRIOR_ROWS / len(true))])
+    amounts, squares = (
+        np.append(x.amounts, np.zeros(2 * len(true))) for x in (joint, joint.squared)
+    )
+    prior = np.where(amounts > 0, 0, _PRIOR_ROWS / len(true))
     difference = _difference(names, PairedTable(classes, truth, a, b, amounts, np.zeros_like(a)))
-    return _bootstrap(amounts, joint.amounts.sum(), difference, generator)
+    return _bootstrap(amounts, squares, prior, difference, generator)
 
 
 def _swap_draws(
@@ -209,8 +235,11 @@ def _swap_draws(
     amounts = np.concatenate([rows, np.zeros_like(rows)])
     difference = _difference(names, PairedTable(joint.classes, truth, a, b, amounts, group))
 
+    repeats = np.rint(gamma_parameters(rows, joint.squares)[0]).astype(np.int64).clip(1)
+
     def draw(count: int) -> Array:
-        swapped = generator.binomial(rows * (joint.a != joint.b), 0.5, (count, len(rows)))
+        swapped = generator.binomial(repeats * (joint.a != joint.b), 0.5, (count, len(rows)))
+        swapped = swapped * (rows / repeats)
         return difference(np.hstack([rows - swapped, swapped]))
 
     # Rounded, so that a swap which only ties with the sample is not taken for a smaller one.
@@ -231,12 +260,19 @@ def _difference(names: list[MetricName], joint: PairedTable) -> Callable[[Array]
 
 
 def _bootstrap(
-    shapes: Array, rows: int, difference: Callable[[Array], Array], generator: np.random.Generator
+    amounts: Array,
+    squares: Array,
+    prior: Array,
+    difference: Callable[[Array], Array],
+    generator: np.random.Generator,
 ) -> Array:
     """The difference on tables whose cells are drawn from the Dirichlet distribution."""
+    rows = amounts.sum()
+    unit = squares.sum() / rows if rows else 1.0
+    shapes, scale = gamma_parameters(amounts + prior * unit, squares + prior * unit**2)
 
     def draw(count: int) -> Array:
-        drawn = generator.standard_gamma(shapes, (count, len(shapes)))
+        drawn = generator.standard_gamma(shapes, (count, len(shapes))) * scale
         return difference(drawn * (rows / drawn.sum(axis=-1, keepdims=True)))
 
     return _in_batches(draw, len(shapes))

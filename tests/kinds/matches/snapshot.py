@@ -26,10 +26,7 @@ class MatchReader(Reader):
     def defaults(self, purpose):
         return parse_names("accuracy")
 
-    def has_interval(self, name):
-        return True
-
-    def interval(self, name, level, seed=0):
+    def independent_interval(self, name, level, seed=0):
         return tuple(map(float, wilson(*self._share(name), level)))
 
 

@@ -29,8 +29,8 @@ class MatchTally(Tally):
     def merged(cls, parts, header, bins):
         return cls(header, Cells.merged([x.tally.cells.recoded(groups=x.groups) for x in parts]))
 
-    def of_group(self, code):
-        return MatchTally(self.header.of_one_group(), self.cells.of_group(code))
+    def of_groups(self, start, stop, header):
+        return MatchTally(header, self.cells.of_groups(start, stop))
 
     def same_as(self, other):
         return self.cells.same_as(other.cells)

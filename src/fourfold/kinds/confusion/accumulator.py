@@ -18,7 +18,14 @@ from fourfold.kinds.confusion.staging.staged import StagedSlices
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.limits import Limits
 from fourfold.tally.cells import Ints, check_total
-from fourfold.tally.header import Header, Hints, common_layout, require_same_shape, total_skipped
+from fourfold.tally.header import (
+    Header,
+    Hints,
+    common_layout,
+    limits_for_scores,
+    require_same_shape,
+    total_skipped,
+)
 from fourfold.tally.merge import merge, typed
 from fourfold.tally.protocol import amended
 from fourfold.tally.settings import ScoreLayout, Settings
@@ -174,7 +181,8 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
         from fourfold.counting.scoring import ScoreRecorder
 
         assert layout is not None
-        return ScoreRecorder(settings, self.limits, layout, bool(by), self.threads)
+        limits = limits_for_scores(self.limits, by, layout.columns)
+        return ScoreRecorder(settings, limits, layout, bool(by), self.threads)
 
     def freeze(self) -> ConfusionTally:
         with self.lock:

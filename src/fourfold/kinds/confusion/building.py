@@ -77,8 +77,9 @@ def _checked_matrix(matrix: Any) -> Array:
     return values
 
 
-def mergeable_group(counted: ConfusionTally, resolved: ConfusionTally, code: int) -> ConfusionTally:
-    part, layout = resolved.of_group(code), counted.header.layout
+def mergeable_group(counted: ConfusionTally, part: ConfusionTally) -> ConfusionTally:
+    """`part` is one group of the resolved tally."""
+    layout = counted.header.layout
     header = part.header
     if layout is None or header.layout is None or layout.classes[0] is not None:
         return part

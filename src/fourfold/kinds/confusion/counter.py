@@ -7,6 +7,7 @@ from numpy import ndarray
 from fourfold.core.counter import BaseCounter, Kind
 from fourfold.core.snapshot import reader_of
 from fourfold.counting.accumulator import Accumulator
+from fourfold.counting.clusters import with_cluster, with_clusters
 from fourfold.errors import warn
 from fourfold.inputs.columns import GivenColumns
 from fourfold.kinds.confusion.options import ConfusionOptions
@@ -76,6 +77,7 @@ class ConfusionCounter(BaseCounter[ConfusionTally, Snapshot]):
         scores: Any = None,
         weights: Any = None,
         by: Any = None,
+        cluster: Any = None,
     ) -> None:
         """Count a batch: all of it or, on a FourfoldError, none of it.
 
@@ -88,9 +90,11 @@ class ConfusionCounter(BaseCounter[ConfusionTally, Snapshot]):
             scores: One score a row, for the positive class, or one for each class.
             weights: A weight for each row, or for each item of truth's first axis.
             by: Group keys, shaped like weights, or a dict of several such columns.
+            cluster: An id, such as a user's, whose rows are not independent. Intervals and tests
+                then allow for that.
         """
         accumulator = self._accumulator
-        if weights is None and by is None and (pred is None or scores is None):
+        if weights is by is cluster is None and (pred is None or scores is None):
             # Written out in place, since every call adds a twentieth to a small batch.
             labels, other = truth, scores if pred is None else pred
             if type(labels) is not ndarray:
@@ -111,17 +115,25 @@ class ConfusionCounter(BaseCounter[ConfusionTally, Snapshot]):
                             and path.count(labels, other, path.lookup, path.table)
                         ):
                             return
+        by = with_clusters(by, cluster, self._accumulator.threads)
         self._count(GivenColumns(truth, pred, scores, weights, by))
 
     def add(
-        self, truth: Any, pred: Any = None, *, score: Any = None, weight: Any = None, by: Any = None
+        self,
+        truth: Any,
+        pred: Any = None,
+        *,
+        score: Any = None,
+        weight: Any = None,
+        by: Any = None,
+        cluster: Any = None,
     ) -> None:
         """Count one event. `score` is a number, or one for each class; `by` a key, or a dict."""
-        if score is None and weight is None and by is None:
+        if score is weight is by is cluster is None:
             try:
                 self._ticks[truth][pred]()
                 return
             except (KeyError, TypeError):
                 pass
         self._collect()
-        self._accumulator.add(truth, pred, score, weight, by)
+        self._accumulator.add(truth, pred, score, weight, with_cluster(by, cluster))

@@ -179,6 +179,8 @@ class ConfusionPresenter(Presenter[ConfusionReader]):
         self.add_matrix(summary)
         if not self.chosen:
             self._add_classes([summary], reader.table)
+            if reader.header.predicted and not reader.has_plain_rows:
+                self.add_class_intervals(summary, _RATES)
         dense, done = size <= _MATRIX_LABELS and count * size * size <= _GROUP_MATRIX_CELLS, 0
         for table in reader.group_tables():
             part, done = entries[done : done + table.groups], done + table.groups
@@ -226,7 +228,7 @@ class ConfusionPresenter(Presenter[ConfusionReader]):
             values = json_lists(apply(name, counts).reshape(shape))
             for entry, row in zip(entries, values, strict=True):
                 entry["metrics"].update(zip(keys, row, strict=True))
-            if self.level is not None and not name.metric.is_count:
+            if self.level is not None and self.reader.has_plain_rows and not name.metric.is_count:
                 ends = np.stack(class_intervals(name, counts, self.level), axis=-1)
                 for entry, row in zip(entries, json_lists(ends.reshape(*shape, 2)), strict=True):
                     entry["intervals"].update(zip(keys, row, strict=True))

@@ -20,6 +20,7 @@ from fourfold.metrics.scores.ranking import Estimate
 from fourfold.metrics.scores.reader import ScoreReader
 from fourfold.metrics.scores.source import ScoreSource
 from fourfold.uncertainty.intervals import closed_form, count_intervals
+from fourfold.uncertainty.scores import interval_of_scores, lacking_sums
 
 _CLASSES_AT_ONCE = 1 << 18
 
@@ -51,10 +52,8 @@ _WITHOUT_POSITIVE: dict[Purpose, str] = {
 class ConfusionReader(ClassReader[ConfusionTally]):
     TALLY = ConfusionTally
 
-    def __init__(self, counted: ConfusionTally) -> None:
-        self.counted, self.tally = counted, resolve(counted)
-        header = self.tally.header
-        self.classes = Classes(header.labels, header.positive, header.settings)
+    def resolved(self, counted: ConfusionTally) -> ConfusionTally:
+        return resolve(counted)
 
     @cached_property
     def table(self) -> ConfusionTable:
@@ -98,24 +97,32 @@ class ConfusionReader(ClassReader[ConfusionTally]):
             f"sketch and had to estimate these counts. {advice}."
         )
 
-    def has_interval(self, name: MetricName) -> bool:
-        return name.metric.needs != "scores" or self.scores.has_interval(name)
+    def lacks_for_interval(self, name: MetricName) -> str:
+        return super().lacks_for_interval(name) or lacking_sums(name, self.tally.scores)
 
-    def interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
+    def independent_interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
         if name.metric.needs == "scores":
-            return self.scores.interval(name, level)
-        self.refuse_weights()
+            return interval_of_scores(name, self.scores, self.class_squares, level)
         return count_intervals([name], self.table_for(name), level, seed)[0]
 
-    def intervals(self, names: Sequence[MetricName], level: float) -> dict[MetricName, Ends]:
+    def independent_intervals(
+        self, names: Sequence[MetricName], level: float
+    ) -> dict[MetricName, Ends]:
         """The metrics of counts share their draws."""
-        self.refuse_weights()
         counts = self._count_names(names)
         found = dict(zip(counts, count_intervals(counts, self.table, level), strict=True))
-        return {x: found.get(x) or self.interval(x, level) for x in names if self.has_interval(x)}
+        return {x: found.get(x) or self.independent_interval(x, level) for x in names}
+
+    @cached_property
+    def class_squares(self) -> Array:
+        """For each class that has scores, the sum of the squares of its rows' weights."""
+        cells, labels = self.tally.cells, self.header.labels
+        squares = cells.rows if cells.squares is None else cells.squares
+        found = dict(zip(labels, np.bincount(cells.truth, squares, len(labels)), strict=True))
+        return np.array([found.get(label, 0.0) for label in self.scores.source.labels])
 
     def group_tally(self, code: int) -> ConfusionTally:
-        return mergeable_group(self.counted, self.tally, code)
+        return mergeable_group(self.counted, super().group_tally(code))
 
     def group_tables(self) -> Iterator[ConfusionTable]:
         """Tables with an axis of groups, in order, and few enough groups in each to stay small."""
@@ -132,6 +139,7 @@ class ConfusionReader(ClassReader[ConfusionTally]):
                 group[part] - first,
                 min(step, count - first),
                 cells.rows[part],
+                None if cells.squares is None else cells.squares[part],
             )
 
     def by_group(self, names: Sequence[MetricName]) -> dict[MetricName, Array]:
@@ -146,7 +154,6 @@ class ConfusionReader(ClassReader[ConfusionTally]):
         return {name: found[name] for name in names}
 
     def quick_intervals(self, names: Sequence[MetricName], level: float) -> dict[MetricName, Array]:
-        self.refuse_weights()
         found: dict[MetricName, list[Array]] = {}
         for table in self.group_tables():
             for name in names:

@@ -240,9 +240,15 @@ class Snapshot(ClassMethods[ConfusionReader]):
             header = replace(header, settings=Settings(names, positive=names[1]), layout=None)
         column, places = 0 if source.single else position, [labels.index(x) for x in pair]
         cells, estimate, warning = thresholds.cells_at(
-            tally.scores, column, source.side(position), threshold, (places[0], places[1])
+            tally.scores,
+            column,
+            source.side(position),
+            threshold,
+            (places[0], places[1]),
+            bool(reader.header.groups),
         )
-        if estimate:
+        cells = thresholds.with_squares_of(cells, tally.cells)
+        if warning:
             warn(warning)
         hints = replace(header.hints, pred_given=False)
         header = replace(header, labels=labels, predicted=True, hints=hints)
@@ -263,7 +269,7 @@ class Snapshot(ClassMethods[ConfusionReader]):
         With a `level` such as 0.95, the conditions hold on new rows with that confidence.
         """
         if (level := optional_level(level)) is not None:
-            self._reader.refuse_weights("a threshold that holds on new rows")
+            self._reader.require_plain_rows("a threshold that holds on new rows")
         name, source = parse_name(metric), self._reader.scores.source
         conditions = [require] if isinstance(require, str) else require
         requirements = [parse_requirement(condition) for condition in conditions]
@@ -294,6 +300,7 @@ def _among(table: ConfusionTable, labels: Iterable[object]) -> ConfusionTable:
         pred=pred[kept],
         amounts=table.amounts[kept],
         rows=None,
+        squares=None,
     )
 
 

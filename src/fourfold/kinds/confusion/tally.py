@@ -6,7 +6,7 @@ from typing import Self
 
 from fourfold.storage.container import State
 from fourfold.tally import state as saved
-from fourfold.tally.cells import NO_CELLS, Cells, pack
+from fourfold.tally.cells import NO_CELLS, Cells, Ints, pack
 from fourfold.tally.header import Header
 from fourfold.tally.merge import on_its_scale, typed
 from fourfold.tally.protocol import Aligned, Tally
@@ -37,14 +37,14 @@ class ConfusionTally(Tally):
         scored = [(x.tally.scores, x.groups) for x in parts if x.tally.scores is not None]
         scores = None
         if scored:
-            scores = ScoreTally.merged(scored, len(header.groups), header.limits, bins)
+            scores = ScoreTally.merged(scored, len(header.groups), header.score_limits, bins)
         return cls(header, cells, scores, joint_estimate([x.tally for x in parts]))
 
-    def of_group(self, code: int) -> Self:
+    def of_groups(self, start: int, stop: int, header: Header) -> Self:
         return type(self)(
-            self.header.of_one_group(),
-            self.cells.of_group(code),
-            self.scores and self.scores.of_group(code),
+            header,
+            self.cells.of_groups(start, stop),
+            self.scores and self.scores.of_groups(start, stop, header),
             self.estimate and ThresholdEstimate(),
         )
 
@@ -89,10 +89,17 @@ def joint_estimate(parts: Sequence[ConfusionTally]) -> ThresholdEstimate | None:
 def resolve(tally: ConfusionTally) -> ConfusionTally:
     """Type a file's labels and keys, and make a label of every class that scores stand for."""
     tally = typed(tally)
-    header = tally.header
+    header, places = with_scored_labels(tally.header)
+    if places is not None:
+        tally = replace(tally, header=header, cells=tally.cells.recoded(places))
+    return on_its_scale(tally)
+
+
+def with_scored_labels(header: Header) -> tuple[Header, Ints | None]:
+    """And the new place of each label, unless nothing has changed."""
     layout, settings = header.layout, header.settings
     if layout is None or settings.labels is not None:
-        return on_its_scale(tally)
+        return header, None
     seen = list(header.labels)
     if layout.classes[0] is None:
         positive = layout.classes[1]
@@ -109,6 +116,4 @@ def resolve(tally: ConfusionTally) -> ConfusionTally:
         classes = (False, True) if booleans else layout.classes
         unseen = (label for label in classes if label != settings.ignore)
         labels = ordered_labels([*seen, *unseen], settings)
-    cells = tally.cells.recoded(positions(seen, labels))
-    header = replace(header, labels=labels, layout=layout)
-    return on_its_scale(replace(tally, header=header, cells=cells))
+    return replace(header, labels=labels, layout=layout), positions(seen, labels)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fourfold.core.counter import BaseCounter, Kind
+from fourfold.counting.clusters import with_cluster, with_clusters
 from fourfold.inputs.columns import GivenColumns
 from fourfold.inputs.single_row import as_batch, naming_no_row
 from fourfold.kinds.multilabel.accumulator import MultilabelAccumulator
@@ -61,6 +62,7 @@ class MultilabelCounter(BaseCounter[MultilabelTally, MultilabelSnapshot]):
         scores: Any = None,
         weights: Any = None,
         by: Any = None,
+        cluster: Any = None,
     ) -> None:
         """Count a batch: all of it or, on a FourfoldError, none of it.
 
@@ -71,13 +73,23 @@ class MultilabelCounter(BaseCounter[MultilabelTally, MultilabelSnapshot]):
             scores: A score for each row and label.
             weights: A weight for each row.
             by: A group key for each row, or a dict of several such columns.
+            cluster: An id, such as a user's, whose rows are not independent. Intervals and tests
+                then allow for that.
         """
+        by = with_clusters(by, cluster, self._accumulator.threads)
         self._count(GivenColumns(truth, pred, scores, weights, by))
 
     def add(
-        self, truth: Any, pred: Any = None, *, score: Any = None, weight: Any = None, by: Any = None
+        self,
+        truth: Any,
+        pred: Any = None,
+        *,
+        score: Any = None,
+        weight: Any = None,
+        by: Any = None,
+        cluster: Any = None,
     ) -> None:
         """Count one row. `score` has a number for each label, in order or as a dict."""
-        row = GivenColumns(truth, pred, score, weight, by)
+        row = GivenColumns(truth, pred, score, weight, with_cluster(by, cluster))
         with naming_no_row():
             self._count(as_batch(row, label_sets=True))

@@ -11,7 +11,7 @@ from fourfold.tally.difference import negated, not_earlier, remainder, trimmed
 from fourfold.tally.joint_cells import JointCells
 from fourfold.tally.scores import ScoreTally, Summaries
 from fourfold.tally.settings import ScoreLayout, Settings
-from fourfold.tally.sums import Floats, add_pairs
+from fourfold.tally.sums import Floats, add_weights
 
 
 def label_counts(tally: MultilabelTally) -> tuple[Ints, Floats | None]:
@@ -31,12 +31,17 @@ def _completed(
         rows[:, 0] = totals.rows - rows.sum(axis=1)
     if totals.weights is None:
         return rows, None
-    pairs = np.zeros((size, 4, 2))
+    pairs = np.zeros((size, 4, 3))
     pairs[places, outcomes.pred] = outcomes.weight_pairs()
     rest = totals.weights
     for outcome in (EXTRA, MISSED, HIT):
-        rest = add_pairs(rest, -pairs[:, outcome])
+        rest = add_weights(rest, -pairs[:, outcome])
     pairs[:, 0] = np.where((rows[:, :1] > 0) & (rest[:, :1] > 0), rest, 0)
+    if len(totals.keys):
+        # What is left of a subtraction is never less than equal weights would give.
+        with np.errstate(over="ignore"):
+            least = pairs[:, 0, 0] ** 2 / np.maximum(rows[:, 0], 1)
+        pairs[:, 0, 2] = np.maximum(pairs[:, 0, 2], least)
     return rows, pairs
 
 
@@ -74,7 +79,7 @@ def _sets(summaries: Summaries, places: Ints) -> Summaries:
     chosen = replace(
         sketches, bins=sketches.bins[bins], starts=starts, shifts=sketches.shifts[places]
     )
-    parts = (summaries.sums, summaries.calibration, summaries.excess)
+    parts = (summaries.sums, summaries.calibration, summaries.excess, summaries.squares)
     return Summaries(chosen, *(part[places] for part in parts))
 
 

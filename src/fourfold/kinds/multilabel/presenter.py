@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fourfold.core.presenter import Presenter
-from fourfold.core.summary import json_lists, json_pairs
+from fourfold.core.summary import json_lists
 from fourfold.core.wording import class_title, marked
 from fourfold.kinds.confusion import charts
 from fourfold.kinds.confusion.explanation import class_finding
@@ -17,7 +17,7 @@ from fourfold.metrics.names import MetricName, bracketed, named, parse_names
 from fourfold.present import explain
 from fourfold.present.blocks import Block, TextTable, amount, number, percent
 from fourfold.present.charts import COLOURS, LineChart
-from fourfold.present.data import Summary, finite
+from fourfold.present.data import Summary, finite, json_pairs
 from fourfold.present.page import Section
 from fourfold.uncertainty.intervals import class_intervals
 
@@ -121,6 +121,8 @@ class MultilabelPresenter(Presenter[MultilabelReader]):
     def add_details(self, summary: Summary) -> None:
         summary["multilabel"] = True
         self._add_labels(summary, self.reader)
+        if self.reader.header.predicted and not (self.chosen or self.reader.has_plain_rows):
+            self.add_class_intervals(summary, _EACH_LABEL[:3])
         few = len(summary["groups"]) * len(self.reader.header.labels) <= _GROUP_LABELS
         for code, entry in enumerate(summary["groups"]):
             self._add_labels(entry, self.reader.group(code) if few else None)
@@ -142,7 +144,7 @@ class MultilabelPresenter(Presenter[MultilabelReader]):
                 bounds |= json_pairs({key: each[1:] for key, each in estimates.items()})
                 continue
             entry["metrics"].update(zip(keys, json_lists(apply(name, reader.counts)), strict=True))
-            if self.level is not None and not name.metric.is_count:
+            if self.level is not None and reader.has_plain_rows and not name.metric.is_count:
                 ends = np.stack(class_intervals(name, reader.counts, self.level), axis=-1)
                 intervals.update(zip(keys, json_lists(ends), strict=True))
 

@@ -1,9 +1,8 @@
 """From a multilabel tally to numbers."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from fourfold.core.class_methods import ClassReader
 from fourfold.core.reader import Ends, Purpose
 from fourfold.errors import FourfoldError, listed, option
 from fourfold.kinds.confusion.reader import ConfusionReader
+from fourfold.kinds.multilabel.intervals import LabelSetSample
 from fourfold.kinds.multilabel.parts import label_counts, of_label
 from fourfold.kinds.multilabel.tally import INVALID_BIT, RANKING_METRICS, MultilabelTally
-from fourfold.metrics.classes import ABSENT, Classes
+from fourfold.metrics.classes import ABSENT
 from fourfold.metrics.counts import Array, ClassCounts, ratio
 from fourfold.metrics.evaluate import apply, averaged, in_averages
 from fourfold.metrics.names import MetricName, parse_names
@@ -25,7 +25,7 @@ from fourfold.tally.merge import typed
 from fourfold.tally.scores import ScoreTally, Summaries
 from fourfold.tally.settings import ScoreLayout
 from fourfold.tally.sketch import merge_sketches
-from fourfold.uncertainty.intervals import REPLICATES, class_intervals, wilson
+from fourfold.uncertainty.scores import lacking_sums
 
 AVERAGES = ("micro", "macro", "weighted", "samples")
 RANKED = ("roc_auc", "average_precision")
@@ -35,17 +35,17 @@ _OF_EVERY_CELL = ("log_loss", "cross_entropy", "brier", "hinge", "ece", "mce")
 _HEADLINE = ("f1.micro", "f1.macro", "f1.samples", "accuracy", "hamming_loss")
 _AVERAGED = [f"{x}.{average}" for x in ("precision", "recall", "f1", "iou") for average in AVERAGES]
 _MOST_SHOWN: dict[Purpose, int] = {"groups": len(_HEADLINE), "charts": 2, "gaps": 0, "repr": 2}
-_DRAWS_AT_ONCE = 1_000_000
-_FULLY_DRAWN_SIZES = 5_000
 
 
 class MultilabelReader(ClassReader[MultilabelTally]):
     TALLY = MultilabelTally
 
-    def __init__(self, counted: MultilabelTally) -> None:
-        self.counted, self.tally = counted, typed(counted)
-        self.classes = Classes(self.header.labels, None, self.header.settings)
-        self._known: dict[tuple[MetricName, int], Estimate] = {}
+    def resolved(self, counted: MultilabelTally) -> MultilabelTally:
+        return typed(counted)
+
+    @cached_property
+    def _known(self) -> dict[tuple[MetricName, int], Estimate]:
+        return {}
 
     def defaults(self, purpose: Purpose) -> list[MetricName]:
         counts = ("accuracy", "hamming_loss", *_AVERAGED) if purpose == "summary" else _HEADLINE
@@ -64,7 +64,7 @@ class MultilabelReader(ClassReader[MultilabelTally]):
         return self.classes.averaged is not None
 
     def of_label(self, position: int) -> ConfusionReader:
-        return ConfusionReader(of_label(self.tally, position))
+        return ConfusionReader(of_label(self.bucketed, position))
 
     @cached_property
     def table(self) -> Array:
@@ -91,40 +91,16 @@ class MultilabelReader(ClassReader[MultilabelTally]):
             return self.counts, np.arange(len(self.classes.labels))
         return self.counts.counts_of(positions), positions
 
-    def has_interval(self, name: MetricName) -> bool:
-        metric = name.metric
-        if metric.per_class and name.average is None:
-            whole_auc = metric.name == "roc_auc" and name.arguments["max_fpr"] == 1
-            return metric.needs == "counts" or (whole_auc and not self.tally.weighted)
-        if metric.needs != "counts":
-            return False
-        if name.average == "macro":
-            return metric.proportion is not None
-        is_over_rows = name.average in ("micro", "samples") and not self.excludes
-        return metric.name in (*_OF_WHOLE_ROWS, "rows") or is_over_rows
+    def lacks_for_interval(self, name: MetricName) -> str:
+        return super().lacks_for_interval(name) or lacking_sums(name, self.tally.scores)
 
-    def interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
+    def independent_interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
         """Rows are taken as independent, and their labels not."""
-        value = self.estimate(name).value
-        self.refuse_weights()
-        if not self.has_interval(name):
-            raise FourfoldError(
-                f"{name} has no interval, since how labels go together within rows is not kept. "
-                "One label's metrics have one, and so do accuracy, hamming_loss, and the micro, "
-                "samples and macro averages of precision, recall and f1."
-            )
-        if self.rows and name.metric.per_class and name.average is None:
-            own = self.of_label(self.position(name))
-            return own.interval(replace(name, label=None), level, seed)
-        if not self.rows or math.isnan(value) or name.metric.name == "rows":
-            return value, value
-        if name.metric.name in ("accuracy", "error_rate", "invalid_rate"):
-            low, high = map(float, wilson(np.array(value * self.rows), np.array(self.rows), level))
-        elif name.average == "macro":
-            low, high = _mean_of_ends(name, self.counts, level)
-        else:
-            low, high = _resampled(partial(self.over_rows, name), *self.sizes, level, seed)
-        return min(low, value), max(high, value)
+        value = self.estimate(name)
+        if not self.rows or math.isnan(value.value) or name.metric.name == "rows":
+            return value.value, value.value
+        low, high = LabelSetSample(self, level, seed).interval(name, value)
+        return min(low, value.value), max(high, value.value)
 
     def estimate(self, name: MetricName) -> Estimate:
         metric = name.metric
@@ -224,16 +200,23 @@ class MultilabelReader(ClassReader[MultilabelTally]):
             total = self.sizes[1].sum()
             return Estimate.exact(sums[RANKING_METRICS.index(metric.name)] / total)
         if not metric.per_class:
-            return estimate_of(name, self._every_cell)
-        covered = [at for at, x in enumerate(self.classes.labels) if self.classes.is_averaged(x)]
+            return estimate_of(name, self.every_cell)
+        covered = self.covered
         if name.average == "micro":
-            pooled = self._pooled(covered) if self.excludes else self._every_cell
-            return estimate_of(name, pooled.ranking(1)) if covered else UNDEFINED
+            return estimate_of(name, self.pooled_ranking()) if covered else UNDEFINED
         if name.average is None:
             return self._of_label(name, self.position(name))
         support = (self.counts.tp + self.counts.fn)[covered].tolist()
         each = [self._of_label(name, at) for at in covered]
         return mean_estimate(each, support if name.average == "weighted" else None)
+
+    @property
+    def covered(self) -> list[int]:
+        """The places of the labels that averages cover."""
+        return [at for at, x in enumerate(self.classes.labels) if self.classes.is_averaged(x)]
+
+    def pooled_ranking(self) -> Ranking:
+        return (self._pooled(self.covered) if self.excludes else self.every_cell).ranking(1)
 
     def each(self, name: MetricName) -> list[Estimate]:
         """A ranking metric for every label, in order."""
@@ -249,7 +232,7 @@ class MultilabelReader(ClassReader[MultilabelTally]):
         return self._known[key]
 
     @cached_property
-    def _every_cell(self) -> ScoreSource:
+    def every_cell(self) -> ScoreSource:
         return self._pooled(None)
 
     def _pooled(self, places: list[int] | None) -> ScoreSource:
@@ -262,32 +245,3 @@ class MultilabelReader(ClassReader[MultilabelTally]):
         header = Header(self.header.settings, labels=(0, 1), layout=ScoreLayout((0, 1), True))
         truths = self.table.reshape(-1, 2, 2).sum(axis=(0, 2), dtype=np.float64)
         return ScoreSource(header, ScoreTally(pooled), {0: truths[0], 1: truths[1]})
-
-
-def _mean_of_ends(name: MetricName, counts: ClassCounts, level: float) -> tuple[float, float]:
-    """How labels go together is not kept, so this allows for the worst: that all err alike."""
-    ends = np.stack(class_intervals(name, counts, level))[:, in_averages(counts)]
-    if name.metric.zero_division:
-        ends = np.where(np.isnan(ends), np.array(name.metric.range)[:, None], ends)
-    low, high = np.nanmean(ends, axis=1).tolist()
-    return low, high
-
-
-def _resampled(
-    metric: Callable[[Array, Array], Array], sizes: Array, amounts: Array, level: float, seed: int
-) -> tuple[float, float]:
-    """A Bayesian bootstrap of whole rows, for a metric of their sizes and amounts."""
-    # Half a row with one hit, one extra label or one miss, so that no sample seems certain.
-    sizes, amounts = np.hstack([sizes, np.eye(4, 3, dtype=np.int64)]), np.append(amounts, [0.5] * 3)
-    count = max(int(REPLICATES * min(_FULLY_DRAWN_SIZES / len(amounts), 1)), REPLICATES // 5)
-    step, random = min(max(_DRAWS_AT_ONCE // len(amounts), 1), count), np.random.default_rng(seed)
-    draws = np.concatenate(
-        [
-            metric(sizes, random.standard_gamma(amounts, (step, len(amounts))))
-            for _ in range(0, count, step)
-        ]
-    )
-    if not len(draws := draws[np.isfinite(draws)]):
-        return math.nan, math.nan
-    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2]).tolist()
-    return low, high

@@ -63,7 +63,7 @@ class MultilabelSnapshot(ClassMethods[MultilabelReader]):
         return Parts("labels", [(label,) for label in self.labels], self._of_label)
 
     def _of_label(self, position: int) -> Snapshot:
-        return Snapshot(of_label(self._reader.tally, position))
+        return Snapshot(of_label(self._reader.bucketed, position))
 
     accuracy = whole_metric("accuracy", WORDING["accuracy"][1])
     error_rate = whole_metric("error_rate", WORDING["error_rate"][1])

@@ -57,7 +57,7 @@ class MultilabelTally(Tally):
     def merged(cls, parts: Sequence[Aligned[Self]], header: Header, bins: SketchMerge) -> Self:
         scores = None
         if scored := [(x.tally.scores, x.groups) for x in parts if x.tally.scores is not None]:
-            scores = ScoreTally.merged(scored, len(header.groups), header.limits, bins)
+            scores = ScoreTally.merged(scored, len(header.groups), header.score_limits, bins)
         return cls(
             header,
             Cells.merged([_recoded_outcomes(part) for part in parts]),
@@ -66,13 +66,13 @@ class MultilabelTally(Tally):
             scores,
         )
 
-    def of_group(self, code: int) -> Self:
+    def of_groups(self, start: int, stop: int, header: Header) -> Self:
         return type(self)(
-            self.header.of_one_group(),
-            self.outcomes.of_group(code),
-            self.sizes.of_group(code),
-            self.ranking.of_group(code),
-            self.scores and self.scores.of_group(code),
+            header,
+            self.outcomes.of_groups(start, stop),
+            self.sizes.of_groups(start, stop),
+            self.ranking.of_groups(start, stop),
+            self.scores and self.scores.of_groups(start, stop, header),
         )
 
     def same_as(self, other: Self) -> bool:

@@ -23,15 +23,20 @@ class PairedAccumulator(BacklogAccumulator[PairedTally, PairedTally]):
     def stage(self, columns: GivenColumns) -> PairedTally:
         # This loads Numba, which merging and reading counts do without.
         from fourfold.kinds.confusion.staging.stage import stage_slices
+        from fourfold.kinds.paired.scoring import ScoresOfSlices
 
         blank, seen = self.blank, self.seen
         validator = LabelValidator(blank.settings, self.limits, self.text_rules)
-        staged = stage_slices(columns.grouped_like(seen.by), validator, self.threads)
+        scores = ScoresOfSlices(blank.settings, self.limits)
+        columns = columns.grouped_like(seen.by)
+        staged = stage_slices(columns, validator, self.threads, seen.layout, scores.visit)
         if blank.settings.labels is None:
             labels = [label for each in staged.slices for label in each.labels]
-            staged.require_fit(labels, seen.labels[:2], validator, None)
+            staged.require_fit(labels, seen.labels[:2], validator, staged.layout)
         header = replace(blank, by=staged.by, hints=staged.hints)
-        parts = [_tally_of(each, header) for each in staged.slices]
+        if staged.counted:
+            header = replace(header, layout=staged.layout, predicted=staged.predicted)
+        parts = [replace(_tally_of(each, header), scores=scores.of(each)) for each in staged.slices]
         return parts[0] if len(parts) == 1 else merge([PairedTally(blank), *parts])
 
 

@@ -1,5 +1,5 @@
 """What a PairedCounter takes. Its command is `compare`, so `eval` has no switch for it."""
 
-from fourfold.options.counting import OneLabelOptions
+from fourfold.kinds.confusion.options import ConfusionOptions
 
-OPTIONS = OneLabelOptions
+OPTIONS = ConfusionOptions

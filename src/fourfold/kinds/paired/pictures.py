@@ -29,10 +29,10 @@ class PairedPlots:
     def differences(
         self, metrics: Names = None, *, level: float | None = 0.95, ax: Any = None
     ) -> Any:
-        """B minus A in each metric, with its interval unless rows have weights."""
+        """B minus A in each metric, with its interval."""
         reader = reader_of(self._snapshot)
         names = reader.metrics_named(metrics) or reader.defaults("headline")
-        return draw_ranges(difference_chart(reader, names, self._level(level)), ax)
+        return draw_ranges(difference_chart(reader, names, optional_level(level)), ax)
 
     def slices(
         self,
@@ -45,12 +45,8 @@ class PairedPlots:
         """B minus A in the groups where B loses most rows for their size."""
         reader = reader_of(self._snapshot)
         require_groups_to_plot(reader)
-        top, level = whole_number("top", top, least=1), self._level(level)
+        top, level = whole_number("top", top, least=1), optional_level(level)
         return draw_ranges(group_difference_chart(reader, parse_name(metric), top, level), ax)
-
-    def _level(self, level: float | None) -> float | None:
-        level = optional_level(level)
-        return None if reader_of(self._snapshot).tally.weighted else level
 
 
 def signed(value: float, digits: int = 4) -> str:

@@ -10,7 +10,7 @@ from fourfold.kinds.confusion.charts import matrix_chart
 from fourfold.kinds.confusion.presenter import ConfusionPresenter
 from fourfold.kinds.paired.pictures import difference_chart, group_difference_chart, signed
 from fourfold.kinds.paired.reader import Difference, PairedReader
-from fourfold.metrics.names import MetricName
+from fourfold.metrics.names import MetricName, named
 from fourfold.present.blocks import TextTable, amount, counted, label_text, number
 from fourfold.present.charts import MOST_NAMED
 from fourfold.present.data import Summary, finite
@@ -27,7 +27,7 @@ class PairedPresenter(Presenter[PairedReader]):
 
     def usual_level(self, for_page: bool) -> float | None:
         """A difference says little without its interval, so there is one wherever there can be."""
-        return None if self.reader.tally.weighted else 0.95
+        return 0.95 if self.reader.tally.row_cells.has_squares else None
 
     def explanation(self) -> list[str]:
         found = [
@@ -49,22 +49,29 @@ class PairedPresenter(Presenter[PairedReader]):
         return found
 
     def lead(self) -> Iterator[str]:
-        _, fixed, broke, _ = self.reader.outcomes
-        noun = "weighted row" if self.reader.tally.weighted else "row"
+        reader = self.reader
+        if models := reader.header.hints.models:
+            yield f"A is {models[0]}, and B is {models[1]}."
+        if not reader.header.predicted:
+            return
+        _, fixed, broke, _ = reader.outcomes
+        noun = "weighted row" if reader.tally.weighted else "row"
         text = (
             f"B fixed {counted(fixed, noun)} that A got wrong, "
             f"and broke {amount(broke)} that A got right."
         )
-        if self.level is None:
-            yield f"{text} Weighted rows have no intervals or tests."
+        if self.level is None or not reader.has_interval(accuracy := named("accuracy")):
+            yield text
             return
-        self.reader.refuse_weights()
-        p_value = self.reader.mcnemar().p_value
-        finding = f"{'B' if fixed > broke else 'A'} is right more often"
-        if p_value >= 1 - self.level:
-            finding = "These rows do not show that either is right more often"
+        if reader.has_plain_rows:
+            test, p_value = "McNemar's exact test, ", reader.mcnemar().p_value
+        else:
+            test, p_value = "", reader.difference(accuracy, self.level).p_value
+        finding = "These rows do not show that either is right more often"
+        if p_value < 1 - self.level:
+            finding = f"{'B' if fixed > broke else 'A'} is right more often"
         equals = "< 0.001" if p_value < 0.001 else f"= {_p_text(p_value)}"
-        yield f"{text} {finding} (McNemar's exact test, p {equals})."
+        yield f"{text} {finding} ({test}p {equals})."
 
     def metric_table(self) -> TextTable:
         found = self.reader.differences(self.headline, self.level)
@@ -137,6 +144,8 @@ class PairedPresenter(Presenter[PairedReader]):
         chart = difference_chart(self.reader, self.headline, self.level)
         yield Section("Differences", [chart, self.metric_table()])
         yield Section("Changes", list(self.tables(_CHANGES_ON_A_PAGE)))
+        if not self.reader.header.predicted:
+            return
         top = None if len(self.reader.header.labels) <= MOST_NAMED else _CLOSE_UP
         matrices = zip("AB", (matrix_chart(x, top) for x in self.reader.models), strict=True)
         titled = [replace(x, title=f"Model {letter}: {x.title.lower()}") for letter, x in matrices]
@@ -152,7 +161,11 @@ class PairedPresenter(Presenter[PairedReader]):
     def add_details(self, summary: Summary) -> None:
         reader = self.reader
         found = reader.differences(self.summary_names(of_groups=False), self.level)
-        summary |= {"positive": reader.positive} | self._entry(found, reader.outcomes)
+        summary |= {"positive": reader.positive} | self._entry(
+            found, reader.whole.outcomes[:, 0].tolist()
+        )
+        for side, model_name in zip("ab", reader.header.hints.models or (), strict=False):
+            summary[side]["name"] = model_name
         for side, model in zip("ab", reader.models, strict=True):
             ConfusionPresenter(model, []).add_matrix(summary[side])
         for field, fixed in (("most_fixed", True), ("most_broken", False)):
@@ -169,17 +182,19 @@ class PairedPresenter(Presenter[PairedReader]):
         def column(field: str) -> Summary:
             return {str(name): finite(getattr(each, field)) for name, each in found.items()}
 
-        test = None
-        if not self.reader.tally.weighted:
-            statistic, p_value = mcnemar(int(outcomes[1]), int(outcomes[2]), exact=True)
-            test = {"statistic": statistic, "p_value": p_value}
-        return {
+        entry = {
             "a": {"metrics": column("a")},
             "b": {"metrics": column("b")},
             "p_values": {} if self.level is None else column("p_value"),
-            **dict(zip(("both_right", "fixed", "broke", "both_wrong"), outcomes, strict=True)),
-            "mcnemar": test,
         }
+        if not self.reader.header.predicted:
+            return entry
+        test = None
+        if self.reader.has_plain_rows:
+            statistic, p_value = mcnemar(int(outcomes[1]), int(outcomes[2]), exact=True)
+            test = {"statistic": statistic, "p_value": p_value}
+        counts = zip(("both_right", "fixed", "broke", "both_wrong"), outcomes, strict=True)
+        return {**entry, **dict(counts), "mcnemar": test}
 
 
 def _ends(found: Difference, digits: int) -> str:

@@ -56,12 +56,12 @@ class PairedSnapshot(BaseSnapshot[PairedReader]):
         return PairedPlots(self)
 
     def difference(self, name: Name, level: float | None = 0.95, *, seed: int = 0) -> Difference:
-        """B minus A in a count-based metric, with its interval and two-sided p-value.
+        """B minus A in any metric, with its interval and two-sided p-value.
 
-        With `level=None`, which weighted rows need, the interval and the p-value are NaN.
+        For "roc_auc" that is DeLong's test. With `level=None`, only the values are given.
         """
         name, seed = parse_name(name), whole_number("seed", seed, least=0)
-        return self._reader.differences([name], optional_level(level), seed)[name]
+        return self._reader.difference(name, optional_level(level), seed)
 
     def mcnemar(self, *, exact: bool = True) -> McNemar:
         """McNemar's test: the exact binomial one, or chi-squared with no continuity correction."""
@@ -76,7 +76,7 @@ class PairedSnapshot(BaseSnapshot[PairedReader]):
         return self._reader.changes(False, top if top is None else whole_number("top", top, 0))
 
     def __repr__(self) -> str:
-        return (
-            f"<PairedSnapshot rows={self.rows:,} labels=[{listed(self.labels, 5)}] "
-            f"fixed={amount(self.fixed)} broke={amount(self.broke)}>"
-        )
+        text = f"<PairedSnapshot rows={self.rows:,} labels=[{listed(self.labels, 5)}]"
+        if self._reader.header.predicted:
+            text += f" fixed={amount(self.fixed)} broke={amount(self.broke)}"
+        return f"{text}>"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fourfold.core.counter import BaseCounter, Kind
+from fourfold.counting.clusters import with_cluster, with_clusters
 from fourfold.inputs.columns import GivenColumns
 from fourfold.inputs.single_row import as_item, naming_no_row
 from fourfold.kinds.segmentation.accumulator import SegmentationAccumulator
@@ -54,17 +55,29 @@ class SegmentationCounter(BaseCounter[SegmentationTally, SegmentationSnapshot]):
         scores: Any = None,
         weights: Any = None,
         by: Any = None,
+        cluster: Any = None,
     ) -> None:
         """Count whole images: all of them or, on an error, none.
 
         Masks are (N, ...) or (N, 1, ...), and `scores` (N, C, ...). Images of different sizes come
         as a list of arrays. `weights` and `by` have a value for each image.
+        Intervals take images as independent, or with `cluster` such things as patients.
         """
+        by = with_clusters(by, cluster, self._accumulator.threads)
         self._count(GivenColumns(truth, pred, scores, weights, by))
 
     def add(
-        self, truth: Any, pred: Any = None, *, score: Any = None, weight: Any = None, by: Any = None
+        self,
+        truth: Any,
+        pred: Any = None,
+        *,
+        score: Any = None,
+        weight: Any = None,
+        by: Any = None,
+        cluster: Any = None,
     ) -> None:
         """Count one image."""
         with naming_no_row():
-            self._count(as_item(GivenColumns(truth, pred, score, weight, by)))
+            self._count(
+                as_item(GivenColumns(truth, pred, score, weight, with_cluster(by, cluster)))
+            )

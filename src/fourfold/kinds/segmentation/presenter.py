@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from fourfold.core.presenter import Presenter
-from fourfold.core.summary import json_pairs
 from fourfold.core.wording import class_title
 from fourfold.kinds.confusion import charts
 from fourfold.kinds.confusion.presenter import ConfusionPresenter
@@ -14,7 +13,7 @@ from fourfold.kinds.segmentation.reader import SegmentationReader
 from fourfold.kinds.segmentation.settings import SegmentationSettings
 from fourfold.metrics.names import parse_names
 from fourfold.present.blocks import Block, TextTable, amount, counted, number
-from fourfold.present.data import Summary, finite
+from fourfold.present.data import Summary, finite, json_pairs
 from fourfold.present.page import Section
 
 _EACH_CLASS = parse_names(["image_dice", "image_iou", "f1", "iou"])

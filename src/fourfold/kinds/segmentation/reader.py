@@ -9,17 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fourfold.core.reader import Ends, Purpose, Reader
-from fourfold.errors import FourfoldError
+from fourfold.errors import option
 from fourfold.inputs.labels import Label
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.kinds.segmentation.settings import SegmentationSettings
 from fourfold.kinds.segmentation.tally import SegmentationTally
-from fourfold.metrics.counts import Array, ratio
+from fourfold.metrics.counts import Array, ClassCounts, ratio
 from fourfold.metrics.evaluate import chosen_class
-from fourfold.metrics.names import MetricName, parse_names
+from fourfold.metrics.names import MetricName, named, parse_names
 from fourfold.metrics.scores.ranking import Estimate
 from fourfold.tally.cells import Cells
+from fourfold.uncertainty.clusters import linearised
 from fourfold.uncertainty.intervals import mean_of_shares
 
 _BY_IMAGE = "image_dice.macro image_iou.macro"
@@ -32,18 +33,22 @@ _USUAL: dict[Purpose, str] = {
     "gaps": "image_dice.macro",
     "repr": "image_dice.macro",
 }
+_AS_RECALL = dict.fromkeys(["accuracy", "error_rate", "hamming_loss"], "micro") | {
+    "balanced_accuracy": "macro"
+}
+"""Metrics of all pixels that vary as an average of recall does."""
 
 
 class ImageMean(NamedTuple):
     value: float
     variance: float
     """Of the mean, as estimated from how the images differ."""
-    images: int
-    """Those of the class that has fewest."""
+    images: float
+    """Those of the class that has fewest. With weights, it is their effective number."""
 
 
 class SegmentationReader(Reader[SegmentationTally]):
-    TALLY = SegmentationTally
+    TALLY, INDEPENDENT = SegmentationTally, "images"
 
     @property
     def positive(self) -> Label | None:
@@ -53,8 +58,8 @@ class SegmentationReader(Reader[SegmentationTally]):
     def pixels(self) -> ConfusionReader:
         settings = self.header.settings
         assert isinstance(settings, SegmentationSettings)
-        header = replace(self.header, settings=settings.of_pixels())
-        return ConfusionReader(ConfusionTally(header, self.tally["pixels"]))
+        header = replace(self.bucketed.header, settings=settings.of_pixels())
+        return ConfusionReader(ConfusionTally(header, self.bucketed["pixels"]))
 
     @cached_property
     def _whole(self) -> dict[str, Cells]:
@@ -79,17 +84,30 @@ class SegmentationReader(Reader[SegmentationTally]):
         found |= super().by_group([name for name in names if name not in found])
         return {name: found[name] for name in names}
 
-    def has_interval(self, name: MetricName) -> bool:
-        return name.metric.needs == "images"
+    def lacks_for_interval(self, name: MetricName) -> str:
+        if name.metric.per_class or name.metric.name in (*_AS_RECALL, "rows"):
+            return super().lacks_for_interval(name)
+        return (
+            "the pixels of an image are not independent, and it was not kept by image. Give each "
+            f"image's id as {option('cluster')} to get one"
+        )
 
-    def interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
-        if not self.has_interval(name):
-            raise FourfoldError(
-                f"{name} has no interval, since the pixels of an image are not independent. "
-                "image_dice and image_iou have one, over images."
-            )
-        self.refuse_weights()
-        return mean_of_shares(*self._mean(name), level)
+    def independent_interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
+        if name.metric.needs == "images":
+            return mean_of_shares(*self._mean(name), level)
+        pixels, own, at = self.pixels, name, None
+        value, places = pixels.estimate(name), np.arange(len(self.header.labels))
+        counts = pixels.table.counts_of(places)
+        if not name.metric.per_class:
+            own = named("recall", average=_AS_RECALL.get(name.metric.name, "micro"))
+            counts = counts if own.average == "macro" else ClassCounts(*counts.exact)
+        elif name.average is None:
+            at = int(chosen_class(name, self.classes)[0])
+        images, products = self.tally["images"].total_rows, self.tally["products"].ungrouped()
+        spread = linearised(own, counts, at, places, products, images)
+        if name.arguments.get("adjusted"):
+            spread = spread._replace(error=2 * spread.error)
+        return spread.interval(name, value, level, pixels.independent_interval(name, level, seed))
 
     def _mean(self, name: MetricName) -> ImageMean:
         """The mean of some classes' means. Classes that share images vary together."""
@@ -105,13 +123,17 @@ class SegmentationReader(Reader[SegmentationTally]):
         if (pairs := self._whole.get(f"{prefix}weight")) is None:
             return ImageMean(math.nan, math.nan, 0)
         kept = is_chosen[pairs.truth] & is_chosen[pairs.pred]
-        first, second, images = pairs.truth[kept], pairs.pred[kept], pairs.rows[kept]
-        sums, products = (self._whole[x].amounts[kept] for x in (stem, f"{stem}_product"))
+        first, second, weights = pairs.truth[kept], pairs.pred[kept], pairs.weight_pairs()[kept]
+        sums, products = (self._whole[x].weight_pairs()[kept] for x in (stem, f"{stem}_product"))
         if not (own := first == second).any():
             return ImageMean(math.nan, math.nan, 0)
         means, sizes = np.zeros((2, len(is_chosen)))
-        means[first[own]], sizes[first[own]] = ratio(sums, pairs.amounts[kept])[own], images[own]
+        means[first[own]], sizes[first[own]] = ratio(sums, weights)[own, 0], weights[own, 0]
         # Each pair is there both ways round, so twice one cross term stands for both.
-        spread = products - 2 * means[second] * sums + images * means[first] * means[second]
-        variance = (spread / (sizes[first] * sizes[second])).sum() / own.sum() ** 2
-        return ImageMean(float(means[first[own]].mean()), float(variance), int(images[own].min()))
+        squares = weights[:, 2]
+        spread = products[:, 0] - 2 * means[second] * sums[:, 2]
+        spread += squares * means[first] * means[second]
+        with np.errstate(all="ignore"):
+            variance = (spread / (sizes[first] * sizes[second])).sum() / own.sum() ** 2
+            images = (weights[own, 0] ** 2 / squares[own]).min()
+        return ImageMean(float(means[first[own]].mean()), float(variance), float(images))

@@ -11,7 +11,8 @@ class SegmentationTally(TableTally):
 
     The moments have a cell for each pair of classes, with the images in which both take part. Its
     weight is the sum over those of the image's weight, of the first class's value times that, or of
-    the product of both values. Those named `mean_...` are the same for each image's mean.
+    the product of both values and the squared weight. Where the other two have squares, they have
+    the squared weight for the weight. Those named `mean_...` are the same for each image's mean.
     """
 
     KIND = "segmentation"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fourfold.core.counter import BaseCounter, Kind
+from fourfold.counting.clusters import with_cluster, with_clusters
 from fourfold.inputs.columns import GivenColumns
 from fourfold.inputs.single_row import as_item, naming_no_row
 from fourfold.kinds.spans.accumulator import SpanAccumulator
@@ -48,17 +49,29 @@ class SpanCounter(BaseCounter[SpanTally, SpanSnapshot]):
         scores: Any = None,
         weights: Any = None,
         by: Any = None,
+        cluster: Any = None,
     ) -> None:
         """Count whole sentences: all of them or, on an error, none.
 
         Tags or their ids come as an (N, T) array or as a list for each sentence. `scores` have one
         more axis, the last. `weights` and `by` have a value for each sentence, or for each token.
+        Intervals take sentences as independent, or with `cluster` such things as documents.
         """
+        by = with_clusters(by, cluster, self._accumulator.threads)
         self._count(GivenColumns(truth, pred, scores, weights, by))
 
     def add(
-        self, truth: Any, pred: Any = None, *, score: Any = None, weight: Any = None, by: Any = None
+        self,
+        truth: Any,
+        pred: Any = None,
+        *,
+        score: Any = None,
+        weight: Any = None,
+        by: Any = None,
+        cluster: Any = None,
     ) -> None:
         """Count one sentence."""
         with naming_no_row():
-            self._count(as_item(GivenColumns(truth, pred, score, weight, by)))
+            self._count(
+                as_item(GivenColumns(truth, pred, score, weight, with_cluster(by, cluster)))
+            )

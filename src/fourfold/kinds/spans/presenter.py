@@ -15,7 +15,6 @@ from fourfold.metrics.names import MetricName, bracketed, named, parse_names
 from fourfold.present.blocks import Block, TextTable, amount, number
 from fourfold.present.data import Summary
 from fourfold.present.page import Section
-from fourfold.uncertainty.intervals import class_intervals
 
 _RATES = ("precision", "recall", "f1")
 _WORDING = {
@@ -124,6 +123,4 @@ class SpanPresenter(Presenter[SpanReader]):
         for name in parse_names([*_RATES, "support"]):
             keys = [name.metric.name + label for label in labels]
             summary["metrics"].update(zip(keys, json_lists(apply(name, counts)), strict=True))
-            if self.level is not None and not name.metric.is_count:
-                ends = np.stack(class_intervals(name, counts, self.level), axis=-1)
-                summary["intervals"].update(zip(keys, json_lists(ends), strict=True))
+        self.add_class_intervals(summary, _RATES)

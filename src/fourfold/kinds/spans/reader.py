@@ -8,19 +8,21 @@ import numpy as np
 
 from fourfold.core.class_methods import ClassReader
 from fourfold.core.reader import Ends, Purpose
-from fourfold.errors import FourfoldError
+from fourfold.errors import FourfoldError, option
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.kinds.spans.settings import SpanSettings
 from fourfold.kinds.spans.tags import parse_tag, type_of
 from fourfold.kinds.spans.tally import SpanTally
 from fourfold.metrics.counts import Array, ClassCounts
-from fourfold.metrics.names import MetricName, parse_names
+from fourfold.metrics.evaluate import chosen_class
+from fourfold.metrics.names import MetricName, named, parse_names
 from fourfold.metrics.scores.ranking import Estimate
 from fourfold.tally.cells import Cells, Ints, pack
 from fourfold.tally.header import Header
 from fourfold.tally.settings import Settings
 from fourfold.tally.vocabulary import positions
+from fourfold.uncertainty.clusters import linearised
 
 _OF_ENTITIES = (
     "precision", "recall", "f1", "fbeta", "iou", "fdr", "fnr", "fowlkes_mallows",
@@ -42,7 +44,7 @@ OUTCOMES = ("found", "wrong_type", "wrong_boundary", "missed", "spurious")
 
 
 class SpanReader(ClassReader[SpanTally]):
-    TALLY = SpanTally
+    TALLY, INDEPENDENT = SpanTally, "sentences"
 
     @cached_property
     def header(self) -> Header:
@@ -58,10 +60,10 @@ class SpanReader(ClassReader[SpanTally]):
 
     @cached_property
     def tokens(self) -> ConfusionReader:
-        header, settings = self.tally.header, self.tally.header.settings
+        header, settings = self.bucketed.header, self.tally.header.settings
         assert isinstance(settings, SpanSettings)
         own = replace(header, settings=settings.of_tokens(header.labels))
-        return ConfusionReader(ConfusionTally(own, self.tally["tokens"]))
+        return ConfusionReader(ConfusionTally(own, self.bucketed["tokens"]))
 
     @cached_property
     def _types(self) -> Ints:
@@ -118,13 +120,28 @@ class SpanReader(ClassReader[SpanTally]):
         sources = {name: self._source(name) for name in names}
         return {name: reader.by_group([own])[own] for name, (reader, own) in sources.items()}
 
-    def has_interval(self, name: MetricName) -> bool:
-        return True
+    def lacks_for_interval(self, name: MetricName) -> str:
+        if name.metric.name == "invalid_rate":
+            return f"it was not kept by sentence. Count with {option('cluster')} to get one"
+        return super().lacks_for_interval(name)
 
-    def interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
-        self.refuse_weights()
+    def independent_interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
         reader, name = self._source(name)
-        return reader.interval(name, level, seed)
+        value, least = reader.estimate(name), reader.independent_interval(name, level, seed)
+        products = self.tally["token_products"].ungrouped()
+        sentences = int(products.rows[-1:].sum())
+        if reader is self.tokens:
+            tp, _, fn, _ = (x.sum(keepdims=True) for x in reader.table.counts.exact)
+            counts, places = ClassCounts(tp, 0 * tp, fn, 0 * tp), np.zeros(1, np.int64)
+            spread = linearised(
+                named("recall", average="micro"), counts, 0, places, products, sentences
+            )
+        else:
+            counts = reader.table.counts_of(np.arange(len(self.header.labels)))
+            at = None if name.average else int(chosen_class(name, reader.classes)[0])
+            products = self.tally["products"].ungrouped()
+            spread = linearised(name, counts, at, self._types, products, sentences)
+        return spread.interval(name, value, level, least)
 
     def class_counts(self, name: MetricName, positions: Array | None) -> tuple[ClassCounts, Array]:
         return self._source(name)[0].class_counts(name, positions)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fourfold.errors import FourfoldError, RowError, option, shown
 from fourfold.inputs.arrays import Array, as_array, library_of, named_columns, on_a_device
-from fourfold.inputs.columns import GivenColumns
+from fourfold.inputs.columns import GivenColumns, key_name
 from fourfold.inputs.ragged import ItemRows, Ragged, ragged
 from fourfold.inputs.row_rules import require_predictions
 
@@ -28,7 +28,7 @@ def as_tokens(given: GivenColumns) -> tuple[GivenColumns, Array]:
 
     def tokens_of(value: object, name: str) -> object:
         if name == "by" and (columns := named_columns(value)) is not None:
-            return {key: tokens_of(column, f"by[{key!r}]") for key, column in columns.items()}
+            return {key: tokens_of(column, key_name(key)) for key, column in columns.items()}
         array = as_array(value, name)
         if not getattr(array, "ndim", 1) or len(array) != len(truth.lengths):
             size = len(array) if getattr(array, "ndim", 1) else 1

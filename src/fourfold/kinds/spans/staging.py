@@ -21,14 +21,23 @@ from fourfold.inputs.spelling import parse_label
 from fourfold.kernels.runtime.pool import parallel_map
 from fourfold.kinds.confusion.staging.predicting import decide
 from fourfold.kinds.spans import kernels
+from fourfold.kinds.spans.products import products_of_entities, products_of_tokens
 from fourfold.kinds.spans.sentences import Best
 from fourfold.kinds.spans.settings import SpanSettings
-from fourfold.kinds.spans.tags import CLOSING, CONTINUING, SCHEMES, Tag, check_tag, parse_tag
+from fourfold.kinds.spans.tags import (
+    CLOSING,
+    CONTINUING,
+    SCHEMES,
+    Tag,
+    check_tag,
+    parse_tag,
+    type_of,
+)
 from fourfold.kinds.spans.tally import SpanTally
 from fourfold.tally.cells import Cells, pack
 from fourfold.tally.header import Header, total_skipped
 from fourfold.tally.naming import label_key
-from fourfold.tally.sums import as_pairs
+from fourfold.tally.sums import as_weights
 
 _MOST_DENSE_CELLS = _MANY = 1 << 16
 _WIDEST_IDS = 256
@@ -207,7 +216,7 @@ def _tables(
         group = None if groups is None else groups[places]
         if weights is not None or depth * side * side > _MOST_DENSE_CELLS:
             keys = pack(group, true_tags, predicted_tags)
-            amounts = None if weights is None else as_pairs(weights[places])
+            amounts = None if weights is None else as_weights(weights[places])
             return Cells.collect(keys, np.ones_like(keys), amounts)
         rows = np.zeros(depth * side * side, np.int64)
         lines = true_tags if group is None else group * side + true_tags
@@ -232,6 +241,11 @@ def _tables(
         ("spurious", pred, theirs[0][their_partners == kernels.ALONE]),
     ):
         tables[name] = cells(places, tags[places], tags[places])
+    types = np.unique([type_of(x) or "" for x in header.labels], return_inverse=True)[1]
+    found = firsts[types[truth[firsts]] == types[pred[firsts]]]
+    entities = ours[0], theirs[0], found
+    tables["products"] = products_of_entities(truth, pred, *entities, ends, groups, weights)
+    tables["token_products"] = products_of_tokens(truth != pred, ends, groups, weights)
     return tables
 
 

@@ -14,9 +14,11 @@ class SpanTally(TableTally):
 
     - cut: true ones that a predicted one overlaps. missed: those that none does.
     - misplaced: predicted ones that overlap a true one. spurious: those that overlap none.
+    And for intervals, the products of each sentence's entities, and those of its tokens.
     """
 
     KIND = "spans"
     TABLES = ("tokens", "aligned", "cut", "missed", "misplaced", "spurious")
 
+    UNLABELLED = ("token_products",)
     saved_settings = staticmethod(checked_span_settings)

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +74,8 @@ class Ranking:
     positives: Array
     negatives: Array
     weighted: bool
+    rows: tuple[Array, Array] | None = None
+    """The positive and the negative rows of each bin, where they are weighted."""
 
     @classmethod
     def of(cls, sketches: Sketches, index: int, side: int, other: int | None = None) -> "Ranking":
@@ -83,12 +84,18 @@ class Ranking:
         amounts, bins = sketch.amounts[::-1], sketch.bins[::-1]
         negatives = _rest(amounts, side) if other is None else amounts[:, other].copy()
         positives = amounts[:, side].copy()
-        return cls(bins[:, LEAST], bins[:, GREATEST], positives, negatives, sketch.weighted)
+        rows = None
+        if sketch.weighted:
+            each = sketch.rows[::-1]
+            rows = each[:, side], _rest(each, side) if other is None else each[:, other]
+        return cls(bins[:, LEAST], bins[:, GREATEST], positives, negatives, sketch.weighted, rows)
 
     def mirrored(self) -> "Ranking":
         """The negative class, ranked by the negated scores."""
         least, greatest = 0.0 - self.greatest[::-1], 0.0 - self.least[::-1]
-        return Ranking(least, greatest, self.negatives[::-1], self.positives[::-1], self.weighted)
+        rows = self.rows and (self.rows[1][::-1], self.rows[0][::-1])
+        sides = self.negatives[::-1], self.positives[::-1]
+        return Ranking(least, greatest, *sides, self.weighted, rows)
 
     @cached_property
     def mixed(self) -> Array:
@@ -238,33 +245,3 @@ def delong_variance(ranking: Ranking) -> Estimate:
     # A standard deviation is a norm, so it moves by no more than the norm of the shares' doubt.
     error, slack = math.sqrt(variance), math.sqrt(doubt) * (1 + 1e-9)
     return Estimate(float(variance), max(error - slack, 0) ** 2, (error + slack) ** 2)
-
-
-def auc_interval(ranking: Ranking, level: float) -> tuple[float, float]:
-    """Newcombe's score interval, widened by the sketch's bounds.
-
-    His variance comes from a model, so it is scaled towards DeLong's as the evidence grows.
-    """
-    auc, seen = roc_auc(ranking), delong_variance(ranking).high
-    if math.isnan(auc.value):
-        return math.nan, math.nan
-    positives, negatives = float(ranking.tp[-1]), float(ranking.fp[-1])
-    others, z = (positives + negatives) / 2 - 1, NormalDist().inv_cdf((1 - level) / 2)
-
-    def modelled(area: float) -> float:
-        shared = (1 - area) / (2 - area) + area / (1 + area)
-        return area * (1 - area) * (1 + others * shared) / (positives * negatives)
-
-    scale = seen / modelled(auc.value) if 0 < auc.value < 1 and not math.isnan(seen) else 1.0
-    evidence = min(positives, negatives) * min(auc.value, 1 - auc.value)
-    scale = max(scale, (5 + evidence * scale) / (5 + evidence))
-
-    def end(value: float, outer: float) -> float:
-        inner = value
-        for _ in range(60):
-            middle = (inner + outer) / 2
-            is_inside = (value - middle) ** 2 <= z * z * scale * modelled(middle)
-            inner, outer = (middle, outer) if is_inside else (inner, middle)
-        return outer
-
-    return end(auc.low, 0.0), end(auc.high, 1.0)

@@ -7,7 +7,7 @@ from fourfold.metrics.classes import ABSENT, Classes
 from fourfold.metrics.evaluate import chosen_class
 from fourfold.metrics.names import MetricName, named
 from fourfold.metrics.scores.curves import CalibrationCurve
-from fourfold.metrics.scores.ranking import Estimate, Ranking, auc_interval, mean_estimate
+from fourfold.metrics.scores.ranking import Estimate, Ranking, mean_estimate
 from fourfold.metrics.scores.source import ScoreSource
 from fourfold.tally.settings import whole_number
 
@@ -18,17 +18,22 @@ class ScoreReader:
         self._classes = classes
         self._known: dict[tuple[MetricName, int | None], Estimate] = {}
 
+    @property
+    def covered(self) -> list[int]:
+        """The positions of the classes that averages cover."""
+        return [at for at, x in enumerate(self.source.labels) if self._classes.is_averaged(x)]
+
     def estimate(self, name: MetricName) -> Estimate:
         source = self.source
         source.require_scores(name, name.metric.needs_curves)
         if not name.metric.per_class:
             return estimate_of(name, source)
         if name.average is None:
-            return self._of_class(name, self._position(name))
+            return self._of_class(name, self.position(name))
         if source.single:
             # As in scikit-learn: one score ranks one class, so there is nothing to average.
             return self._of_class(name, 1)
-        covered = [at for at, label in enumerate(source.labels) if self._classes.is_averaged(label)]
+        covered = self.covered
         if name.average == "micro":
             return estimate_of(name, source.pooled_ranking(covered))
         weights = source.support[covered].tolist() if name.average == "weighted" else None
@@ -39,7 +44,7 @@ class ScoreReader:
         self.source.require_scores(name)
         return [self._of_class(name, self.source.positions.get(x)) for x in self._classes.labels]
 
-    def _position(self, name: MetricName) -> int | None:
+    def position(self, name: MetricName) -> int | None:
         """The name's class among those that have scores."""
         at = int(chosen_class(name, self._classes)[0])
         return None if at == ABSENT else self.source.positions.get(self._classes.labels[at])
@@ -55,27 +60,11 @@ class ScoreReader:
                 f"{purpose} is for one class, and none is the positive one. Pass one, such as "
                 f"label={self._classes.labels[0]!r}, or count with {option('positive')}."
             )
-        return self._position(named("roc_auc", label=label))
+        return self.position(named("roc_auc", label=label))
 
     def calibration_curve(self, bins: int) -> CalibrationCurve:
         self.source.require_scores("calibration_curve", curves=False)
         return self.source.calibration(whole_number("bins", bins, least=1))
-
-    def has_interval(self, name: MetricName) -> bool:
-        plain_auc = name.metric.name == "roc_auc" and name.arguments["max_fpr"] == 1
-        whole = self.source.whole
-        one_class = name.average is None or self.source.single
-        return plain_auc and one_class and not (whole and whole.sketches.weighted)
-
-    def interval(self, name: MetricName, level: float) -> tuple[float, float]:
-        self.source.require_scores(name, name.metric.needs_curves)
-        if not self.has_interval(name):
-            raise FourfoldError(
-                f"{name} has no interval here. Of the score metrics only the whole ROC AUC of one "
-                "class has one, on rows without weights."
-            )
-        position = 1 if self.source.single else self._position(name)
-        return auc_interval(self.source.ranking(position), level)
 
     def usual_names(self) -> list[str]:
         """What a report shows unless asked for something else."""

@@ -150,6 +150,7 @@ SCORE_METRICS = (
         sentence="How much the ROC AUC would vary between samples of this size.",
         undefined="either side has fewer than two rows",
         compute=ranking.delong_variance,
+        no_interval="it is itself a measure of uncertainty",
         better=None,
         averages=(),
     ),
@@ -264,6 +265,7 @@ SCORE_METRICS = (
         sentence="How far the stated probabilities are from how often they come true, at worst.",
         source="TorchMetrics' calibration_error",
         compute=partial(_calibration_error, largest=True),
+        no_interval="its worst bin may be one that these rows have hardly met",
         parameters=(_BINS,),
     ),
     _of_rows(

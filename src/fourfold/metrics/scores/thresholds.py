@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -116,11 +116,17 @@ class _Cut:
 
 
 def cells_at(
-    scores: ScoreTally, column: int, side: int, threshold: float, places: tuple[int, int]
+    scores: ScoreTally,
+    column: int,
+    side: int,
+    threshold: float,
+    places: tuple[int, int],
+    has_groups: bool,
 ) -> tuple[Cells, ThresholdEstimate | None, str]:
     """The cells at a threshold, and if they are estimates, how far that goes and a warning.
 
-    `places` are those of the negative and the positive class among the labels.
+    `places` are those of the negative and the positive class among the labels. Groups that are
+    only buckets of clusters are not warned of.
     """
     whole = cut = _Cut.of(scores.whole.sketches, range(column, column + 1), side, threshold)
     raised = np.round(whole.inside[:, 0] * whole.share[:, None])
@@ -143,7 +149,8 @@ def cells_at(
     elif cut.inside.any():
         # The groups' rows add up to the whole's, but their weights were shared out evenly.
         doubt = ThresholdEstimate(whole=weights is not None)
-    return Cells.collect(keys, rows[rows > 0], weights), doubt, _warning(whole, cut, threshold)
+    warning = _warning(whole, cut if has_groups else whole, threshold)
+    return Cells.collect(keys, rows[rows > 0], weights), doubt, warning
 
 
 def _shared_out(cut: _Cut, truth: int, wanted: float) -> Array:
@@ -177,3 +184,13 @@ def _warning(whole: _Cut, groups: _Cut, threshold: float) -> str:
             "For finer bins raise Limits.group_sketch_bins."
         )
     return " ".join(doubts)
+
+
+def with_squares_of(cut: Cells, counted: Cells) -> Cells:
+    """Bins keep no squares, so weights are taken to vary in each cell as they do in all rows."""
+    if cut.weights is None or counted.squares is None or not counted.has_squares:
+        return cut
+    amounts = cut.weights[:, 0]
+    least = amounts**2 / cut.rows
+    squares = least * max(counted.squares.sum() / least.sum(), 1)
+    return replace(cut, weights=np.column_stack([cut.weights[:, :2], squares]))

@@ -45,6 +45,9 @@ class UpdateArguments:
         self.scores = None
         if given.scores is not None and (self.rows or _has_values(given.scores)):
             self.scores = Scores(given.scores, shape, settings.class_axis)
+        self.scores_b = None
+        if self.scores is not None and given.scores_b is not None:
+            self.scores_b = Scores(given.scores_b, shape, settings.class_axis)
         if self.rows:
             _check_scores(self, settings)
             if len(shape) > 1:
@@ -83,7 +86,7 @@ class UpdateArguments:
         labels = [self.truth, *self.preds]
         labels += self.keys.values()
         edges = {0, self.rows}
-        for column in (*labels, self.weights, self.scores):
+        for column in (*labels, self.weights, self.scores, self.scores_b):
             edges.update(() if column is None else column.edges)
         width = 1 if self.scores is None else max(self.scores.classes, 1)
         if self.rows * width < 2 * _LEAST_FOR_A_THREAD:

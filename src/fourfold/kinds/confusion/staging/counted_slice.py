@@ -6,7 +6,7 @@ not to the many rows, which are read again only to name the one at fault.
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import chain, compress, count, filterfalse
+from itertools import chain, compress, count, filterfalse, zip_longest
 from typing import Any, cast
 
 import numpy as np
@@ -21,7 +21,7 @@ from fourfold.inputs.coding import Coded, encode, with_key_part, with_nulls
 from fourfold.inputs.columns import Column
 from fourfold.inputs.labels import Label, NotALabel, TooMany
 from fourfold.inputs.row_rules import flat_row, miss_advice, read_weights
-from fourfold.inputs.scores import rows_of
+from fourfold.inputs.scores import Scores, rows_of
 from fourfold.inputs.spelling import parse_label
 from fourfold.kinds.confusion.staging.arguments import UpdateArguments
 from fourfold.kinds.confusion.staging.predicting import Decided, predictions
@@ -60,7 +60,7 @@ class CountedSlice(CountedRows):
         self.booleans = True
         self.scored: ScoredRows | ScoreTally | None = None
         self._maps: list[Array] = []
-        self._scores: tuple[Array, int] | None = None
+        self._scores: list[tuple[Array, int]] = []
         self._weights = None if batch.weights is None else read_weights(batch.weights, start, stop)
         self._axes = self._code_axes()
         self._label_axes = len(self._axes) - bool(batch.by)
@@ -78,7 +78,7 @@ class CountedSlice(CountedRows):
 
     def release(self) -> None:
         """Let go of the rows' scratch, so that a long batch never holds all of it."""
-        self._axes, self._weights, self._scores = [], None, None
+        self._axes, self._weights, self._scores = [], None, []
 
     @property
     def amounts(self) -> tuple[Ints, Floats | None]:
@@ -101,8 +101,8 @@ class CountedSlice(CountedRows):
     def _code_axes(self) -> list[Coded]:
         batch, limits = self._batch, self._validator.limits
         truth, *preds = [self._encode(x, limits.labels) for x in (batch.truth, *batch.preds)]
-        if batch.scores is not None:
-            preds = [self._apply_scores(truth, preds[0] if preds else None)]
+        if models := [x for x in (batch.scores, batch.scores_b) if x is not None]:
+            preds = [self._apply_scores(truth, *pair) for pair in zip_longest(models, preds)]
         parts = [self._encode(column, limits.groups) for column in batch.keys.values()]
         if not parts:
             return [truth, *preds]
@@ -124,13 +124,13 @@ class CountedSlice(CountedRows):
         entries.codes[2:] = np.divmod(entries.codes[2], 1 << low.bits)
         return entries
 
-    def _apply_scores(self, truth: Coded, pred: Coded | None) -> Coded:
-        assert self._batch.scores is not None
+    def _apply_scores(self, truth: Coded, scores: Scores, pred: Coded | None) -> Coded:
         rows, layout = self._stop - self._start, self._layout
         try:
-            block, first = self._scores = self._batch.scores.block(self._start, self._stop)
+            block, first = scores.block(self._start, self._stop)
         except RowError as error:
-            raise self.score_fault(error) from None
+            raise self.score_fault(error, len(self._scores)) from None
+        self._scores.append((block, first))
         cutoff = self._validator.settings.cutoff
         if pred is None and (block.shape[1] > 1 or cutoff is not None):
             return predictions(block, first, rows, cutoff, layout)
@@ -233,7 +233,7 @@ class CountedSlice(CountedRows):
         code, batch = int(codes[row]), self._batch
         value = values[int(np.searchsorted(used, code))]
         if value is MissingScore:
-            return self.score_fault(RowError("scores", row, problems[code]))
+            return self.score_fault(RowError("scores", row, problems[code]), axis - 1)
         if axis < self._label_axes:
             return (batch.truth, *batch.preds)[axis].fault(self._start + row, problems[code])
         for part, column in zip(value, batch.keys.values(), strict=True):
@@ -243,8 +243,9 @@ class CountedSlice(CountedRows):
                 return column.fault(self._start + row, problems[code])
         raise AssertionError("A key was refused, but none of its parts.")
 
-    def score_fault(self, error: RowError) -> RowError:
-        return self._batch.truth.fault(self._start + flat_row(error), error.problem, "scores")
+    def score_fault(self, error: RowError, model: int = 0) -> RowError:
+        name = "scores" if self._batch.scores_b is None else ("scores_a", "scores_b")[model]
+        return self._batch.truth.fault(self._start + flat_row(error), error.problem, name)
 
     def label_fault(self, label: Label, problem: str) -> FourfoldError:
         """The error for one of this slice's labels, at the first row that has it."""
@@ -265,11 +266,16 @@ class CountedSlice(CountedRows):
             f"The scores predict {label!r}, {problem} Or declare {option('labels')}."
         )
 
+    def row_labels(self) -> list[Array]:
+        """The place among `labels` of each row's truth and prediction, or -1 if it is skipped."""
+        axes = zip(self._axes[: self._label_axes], self._maps, strict=False)
+        places = [own.take(coded.from_zero(), mode="clip") for coded, own in axes]
+        return [np.where(self._counted(), x, -1) for x in places] if self.skipped else places
+
     def scored_rows(
-        self, class_of: dict[Label | None, int]
+        self, class_of: dict[Label | None, int], model: int = 0
     ) -> tuple[Array, Array, Array | None, Array | None, int]:
         """The arguments of `ScoreRecorder.stage`. A label that has no place is the negative."""
-        assert self._scores is not None
         untyped = self._validator.text_rules is not None
         names = [parse_label(x) if untyped and x is not None else x for x in self.labels]
         places = [
@@ -285,7 +291,7 @@ class CountedSlice(CountedRows):
             truth = classes.take(truth, mode="clip")
         elif truth.itemsize > 1 and len(class_of) < 1 << 15:
             truth = truth.view(f"i{truth.itemsize}")
-        scores = rows_of(*self._scores, self._stop - self._start)
+        scores = rows_of(*self._scores[model], self._stop - self._start)
         weights = None if self._weights is None else self._weights.astype(np.float64, copy=False)
         groups = None
         if self._batch.by:

@@ -1,6 +1,6 @@
 """The heavy half of an update, which touches no counter's state and so needs no lock."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -17,7 +17,11 @@ from fourfold.kinds.confusion.staging.arguments import UpdateArguments
 from fourfold.kinds.confusion.staging.counted_slice import CountedSlice
 from fourfold.kinds.confusion.staging.layout import score_layout
 from fourfold.kinds.confusion.staging.staged import StagedSlices
+from fourfold.tally.header import common_layout, limits_for_scores
 from fourfold.tally.settings import ScoreLayout
+
+Visit = Callable[[CountedSlice, tuple[int, int], ScoreLayout | None, tuple[str, ...]], None]
+"""Takes a slice, its first row and its end, the layout of its scores, and its `by`."""
 
 
 def stage_slices(
@@ -25,22 +29,28 @@ def stage_slices(
     validator: LabelValidator,
     threads: int | None,
     earlier: ScoreLayout | None = None,
+    visit: Visit | None = None,
 ) -> StagedSlices:
+    """`visit` sees each slice that has counted rows, while it still has them, on any thread."""
     settings, limits, layout, recorder = validator.settings, validator.limits, None, None
     batch = UpdateArguments(settings, columns)
     if not batch.rows:
         return StagedSlices([])
     if batch.scores is not None:
         layout = score_layout(batch.scores, validator, _truths(batch, validator), earlier)
-    if layout is not None and settings.score_type is not None:
-        recorder = ScoreRecorder(settings, limits, layout, bool(batch.by))
+    if batch.scores_b is not None:
+        of_b = score_layout(batch.scores_b, validator, _truths(batch, validator), earlier)
+        layout = common_layout(layout, of_b) if layout and of_b else None
+    elif layout is not None and settings.score_type is not None:
+        budgets = limits_for_scores(limits, batch.by, layout.columns)
+        recorder = ScoreRecorder(settings, budgets, layout, bool(batch.by))
 
     def count(rows: tuple[int, int]) -> CountedSlice:
         counted = CountedSlice(batch, validator, layout, *rows)
         if layout is not None and counted.labels:
             StagedSlices([counted]).require_fit(counted.labels, (), validator, layout)
             if recorder is not None:
-                scored = counted.scored_rows(_class_places(layout))
+                scored = counted.scored_rows(class_places(layout))
                 is_first = not rows[0] and not layout.single
                 if is_first and settings.score_type == "logit" and look_like_softmax(scored[1]):
                     warn(logits_that_are_probabilities())
@@ -48,6 +58,8 @@ def stage_slices(
                     counted.scored = recorder.stage(*scored)
                 except RowError as error:
                     raise counted.score_fault(error) from None
+        if visit is not None and counted.labels:
+            visit(counted, rows, layout, batch.by)
         counted.release()
         return counted
 
@@ -59,7 +71,7 @@ def stage_slices(
 
 
 @lru_cache(maxsize=4)
-def _class_places(layout: ScoreLayout) -> dict[Label | None, int]:
+def class_places(layout: ScoreLayout) -> dict[Label | None, int]:
     return {label: place for place, label in enumerate(layout.classes)}
 
 

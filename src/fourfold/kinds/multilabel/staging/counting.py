@@ -101,7 +101,12 @@ def _add_up(places: Array, span: int, weights: Array | None) -> tuple[Array, Arr
         span = len(used)
     rows = np.bincount(places, minlength=span)
     found = rows.nonzero()[0]
-    pairs = None if weights is None else _sums_by_place(weights, NO_WEIGHTS, places, span)[found]
+    pairs = None
+    if weights is not None:
+        with np.errstate(over="ignore"):
+            squares = np.bincount(places, weights * weights, span)
+        sums = _sums_by_place(weights, NO_WEIGHTS, places, span)
+        pairs = np.column_stack([sums, squares])[found]
     return found if used is None else used, rows[found], pairs
 
 
@@ -135,7 +140,9 @@ def _summarised(
 def label_summariser(header: Header) -> Summariser:
     settings, width = header.settings, len(header.labels)
     score_type = settings.score_type or "raw"
-    return Summariser(score_type, header.limits, width, 2, 0, sets=width, curves=settings.curves)
+    return Summariser(
+        score_type, header.score_limits, width, 2, 0, sets=width, curves=settings.curves
+    )
 
 
 def _ranked(truth: Array, scores: Array) -> Array:

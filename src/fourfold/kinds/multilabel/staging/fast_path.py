@@ -41,7 +41,7 @@ class MultilabelFastPath:
         return seen.settings is ours.settings and seen.closed and len(seen.labels) == self._width
 
     def read(self, columns: GivenColumns) -> LabelSetBatch | None:
-        truth, pred, scores, weights, by, _ = columns
+        truth, pred, scores, weights, by, *_ = columns
         if weights is not None or by is not None:
             return None
         other, unwanted = (pred, scores) if self._cutoffs is None else (scores, pred)

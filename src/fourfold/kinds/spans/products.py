@@ -1,0 +1,54 @@
+"""What each sentence holds, multiplied out, so that intervals can be over sentences."""
+
+import numpy as np
+
+from fourfold.counting.products import summed_products
+from fourfold.inputs.arrays import Array
+from fourfold.tally.cells import Cells
+from fourfold.tally.tables import OUTCOME_CODES
+
+_TP, _FP, _FN, _SENTENCE = range(OUTCOME_CODES)
+
+
+def products_of_entities(
+    truth: Array,
+    pred: Array,
+    true_firsts: Array,
+    predicted_firsts: Array,
+    found: Array,
+    ends: Array,
+    groups: Array | None,
+    weights: Array | None,
+) -> Cells:
+    """Each entity is given by its first token, and goes by that token's tag."""
+    is_found = np.zeros(len(truth), bool)
+    is_found[found] = True
+    false = predicted_firsts[~is_found[predicted_firsts]]
+    places = np.concatenate([true_firsts, false])
+    true_codes = truth[true_firsts] * OUTCOME_CODES + np.where(is_found[true_firsts], _TP, _FN)
+    codes = np.concatenate([true_codes, pred[false] * OUTCOME_CODES + _FP])
+    order = np.argsort(places, kind="stable")
+    places = places[order]
+    amounts = np.ones(len(places)) if weights is None else weights[places]
+    own_ends = places.searchsorted(ends.astype(places.dtype))
+    return summed_products(
+        codes[order], amounts, own_ends, None if groups is None else groups[places]
+    )
+
+
+def products_of_tokens(
+    is_wrong: Array, ends: Array, groups: Array | None, weights: Array | None
+) -> Cells:
+    """Right tokens are as hits and wrong ones as misses. The last cell counts sentences."""
+    starts = np.append(0, ends[np.diff(ends, prepend=0) > 0][:-1])
+    if groups is not None:
+        starts = np.union1d(starts, np.flatnonzero(np.diff(groups)) + 1)
+    if weights is None:
+        wrong = np.diff(np.flatnonzero(is_wrong).searchsorted(np.append(starts, len(is_wrong))))
+        right = np.diff(starts, append=len(is_wrong)) - wrong
+    else:
+        right, wrong = (np.add.reduceat(weights * x, starts) for x in (~is_wrong, is_wrong))
+    amounts = np.stack([right, wrong, np.ones(len(starts))], axis=1).ravel()
+    codes = np.tile([_TP, _FN, _SENTENCE], len(starts))
+    own = None if groups is None else groups[starts].repeat(3)
+    return summed_products(codes, amounts, 3 * starts.searchsorted(ends), own)
