@@ -19,7 +19,7 @@ from fourfold.kinds import KINDS
 
 pytestmark = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 ROWS = 300
-SINGULAR = {"scores": "score", "weights": "weight"}
+SINGULAR = {"scores": "score", "weights": "weight", "scores_a": "score_a", "scores_b": "score_b"}
 
 
 def chunks(columns, seed):

@@ -40,7 +40,8 @@ class Case:
         for name, column in columns.items():
             parts = column if isinstance(column, dict) else {name: column}
             arrays |= {key: pa.array(part.tolist()) for key, part in parts.items()}
-            options.setdefault("pred" if name in ("a", "b") else name, []).extend(parts)
+            role = "pred" if name in ("a", "b") else name.partition("_")[0]
+            options.setdefault(role, []).extend(parts)
         if self.kind != "confusion":
             options[self.kind] = True
         return pa.table(arrays), options
@@ -115,6 +116,23 @@ def by_shop(rows):
     return lambda random, size: rows(random, size) | {"by": {"shop": random.integers(0, 9, size)}}
 
 
+def clustered(rows):
+    def with_ids(random, size):
+        ids = np.array([f"user {at}" for at in range(40)], object)[random.integers(0, 40, size)]
+        return rows(random, size) | {"cluster": ids}
+
+    return with_ids
+
+
+def of_two_models(rows):
+    def both(random, size):
+        columns = rows(random, size)
+        a = columns.pop("scores")
+        return columns | {"scores_a": a, "scores_b": (a + random.random(a.shape)) / 2}
+
+    return both
+
+
 def abstaining(*names):
     def rows(random, size):
         columns = words(*names)(random, size)
@@ -161,6 +179,15 @@ CASES = {
     "paired numbers": Case("paired", labels("a", "b"), {"ignore": 3}),
     "paired words": Case("paired", words("a", "b"), {"missing": "skip"}),
     "paired in groups": Case("paired", by_shop(labels("a", "b", classes=50))),
+    "paired scores": Case("paired", of_two_models(one_score), PROBABILITY, "roc_auc"),
+    "paired class scores": Case(
+        "paired", clustered(grouped(of_two_models(class_scores))), {"score_type": "logit"}, "brier"
+    ),
+    "clusters": Case("confusion", clustered(one_score), PROBABILITY, "average_precision"),
+    "clusters in groups": Case("confusion", clustered(words("pred")), {"missing": "skip"}),
+    "label clusters": Case("multilabel", clustered(indicator_scores), PROBABILITY, "f1.macro"),
+    "documents": Case("spans", clustered(items((6,), 5, -100)), {"names": TAGS}, "f1.micro", 6),
+    "patients": Case("segmentation", clustered(items((8,), 4, 3)), {}, "image_dice.macro", 8),
     "misses": Case("confusion", abstaining("pred"), MISSES, "f1.micro"),
     "paired misses": Case("paired", abstaining("a", "b"), MISSES),
     "tag ids": Case("spans", items((6,), 5, -100), {"names": TAGS}, "f1.micro", 6),

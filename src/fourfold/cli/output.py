@@ -25,23 +25,26 @@ Format = Annotated[
 class OutputFlags:
     metric: Annotated[
         list[str] | None,
-        Flag("Output", "NAME", "Such as f1.macro or recall[cat]. May be repeated."),
+        Flag("Output", "NAME", "A metric to report, such as f1.macro or recall[cat]."),
     ] = None
     interval: Annotated[
         float | None, Flag("Output", "LEVEL", "Add confidence intervals, at a level such as 0.95.")
     ] = None
     require: Annotated[
-        list[str] | None, Flag("Output", "RULE", "Exit 1 unless it holds, as in 'f1.macro >= 0.8'.")
+        list[str] | None,
+        Flag("Output", "RULE", "A rule such as 'f1.macro >= 0.8'. Unless it holds, exit with 1."),
     ] = None
     choose_threshold: Annotated[
         str | None,
-        Flag("Output", "NAME", "Report at the best threshold for this that keeps each --require."),
+        Flag("Output", "NAME", "Report at this metric's best threshold that meets --require."),
     ] = None
     explain: Annotated[bool, Flag("Output", None, "Say in plain words what each metric means.")] = (
         False
     )
     format: Format = "text"
-    html: Annotated[Path | None, Flag("Output", "FILE", "Also write a self-contained page.")] = None
+    html: Annotated[
+        Path | None, Flag("Output", "FILE", "Also write the report as one web page.")
+    ] = None
     save: Annotated[
         Path | None, Flag("Output", "FILE", "Also save the counts, for fourfold report.")
     ] = None

@@ -1,5 +1,6 @@
 """`fourfold slices`."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -17,10 +18,10 @@ class SearchFlags:
         Flag("Columns", "COL,COL...", "The columns to search. Default: all that are suitable."),
     ] = None
     metric: Annotated[
-        str, Flag("Output", "NAME", "A share of rows, such as recall. Default: accuracy.")
+        str, Flag("Output", "NAME", "What to search by, such as recall. Default: accuracy.")
     ] = "accuracy"
     level: Annotated[
-        float, Flag("Output", "LEVEL", "The share of findings that are to be real. Default: 0.95.")
+        float, Flag("Output", "LEVEL", "At 0.95, the default, 5% of findings at most are chance.")
     ] = 0.95
     top: Annotated[int, Flag("Output", "N", "The most slices to list. Default: 20.")] = 20
     format: Format = "text"
@@ -37,8 +38,19 @@ def slices_command(files: Files, options: dict[str, Any], search: SearchFlags) -
     from fourfold.files.weak_slices.search import search_slices
     from fourfold.present.weak_slices import render_slices
 
-    among = search.among and [name for names in search.among for name in comma_list(names)]
+    among = search.among and [name for names in search.among for name in _columns_in(names)]
     with progress_bar() as progress:
         request = request_of(**options)
         found = search_slices(files, request, among, search.metric, search.level, progress)
     write(render_slices(found, search.top, search.format))
+
+
+def _columns_in(text: str) -> list[str]:
+    """The edges of bands, as in age:25,45, stay with their column."""
+    columns: list[str] = []
+    for item in comma_list(text):
+        if columns and ":" in columns[-1] and re.fullmatch(r"[-+.0-9e]+", item):
+            columns[-1] += f",{item}"
+        else:
+            columns.append(item)
+    return columns

@@ -24,9 +24,10 @@ ZeroDivision: TypeAlias = float | Literal["warn"]
 
 _OPTIONS = """
 
-It is the positive class's, unless `label` names another, or `average` is None (an array in the
-order of the labels){averages}. `labels` limits an average or an array to those labels.
-`zero_division` (0, 1 or NaN) is the value of a 0/0."""
+This is for the positive class, or for `label`. `average=None` gives an array with a value for each
+label, or for each of `labels`."""
+_AVERAGING = """ `average="macro"`, `"micro"` or `"weighted"` makes one number of them.
+`zero_division` (0, 1 or NaN) is the value to give for 0/0."""
 
 
 class _PerClass(Protocol):
@@ -62,9 +63,9 @@ def _per_class(metric_name: str) -> Any:
     ) -> Any:
         return self._for_classes(metric.name, average, label, labels, zero_division)
 
-    averages = "".join(f' or "{average}"' for average in metric.averages)
+    options = _OPTIONS + _AVERAGING if metric.averages else _OPTIONS
     method.__name__ = method.__qualname__ = metric_name
-    method.__doc__ = f"{metric.sentence} {metric.formula}.{_OPTIONS.format(averages=averages)}"
+    method.__doc__ = f"{metric.sentence} The formula is `{metric.formula}`.{options}"
     return method
 
 
@@ -205,7 +206,7 @@ class ClassMethods(HitMethods[C]):
     def roc_auc(
         self, *, average: str | None = "binary", label: object = None, max_fpr: float | None = None
     ) -> Any:
-        """How often a random row of the class scores higher than a random row of another.
+        """How often a random positive row scores higher than a random negative one.
 
         It is the positive class's, unless `label` names another, or `average` is "macro",
         "weighted", "micro" or None (an array in the order of the labels). `max_fpr` gives the
@@ -214,7 +215,7 @@ class ClassMethods(HitMethods[C]):
         return self._of_scores("roc_auc", average, label, max_fpr=1 if max_fpr is None else max_fpr)
 
     def average_precision(self, *, average: str | None = "binary", label: object = None) -> Any:
-        """The mean precision at each row of the class. It takes the options of `roc_auc`."""
+        """Precision, averaged over all levels of recall. It takes the options of `roc_auc`."""
         return self._of_scores("average_precision", average, label)
 
     def _of_scores(self, metric: str, average: str | None, label: object, **arguments: Any) -> Any:

@@ -32,7 +32,7 @@ class Outcome:
 
 @dataclass(frozen=True, repr=False)
 class Gates:
-    """It is true only where every requirement passed."""
+    """The result of `check`. In an `if`, it is true only if every requirement passed."""
 
     outcomes: tuple[Outcome, ...]
 

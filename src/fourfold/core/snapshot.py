@@ -184,7 +184,7 @@ class MetricSnapshot(BaseSnapshot[R]):
         return self._reader.estimate(parse_name(name)).value
 
     def bounds(self, name: Name) -> Ends:
-        """(low, high), between which the exact value lies for certain. Counts give it exactly."""
+        """(low, high), between which the value for these rows lies. If equal, it is exact."""
         name = parse_name(name)
         self._reader.require_certain(name)
         return self._reader.estimate(name)[1:]
@@ -201,9 +201,9 @@ class MetricSnapshot(BaseSnapshot[R]):
     def worst_slices(
         self, metric: Name = "accuracy", top: int | None = 10, *, level: float | None = None
     ) -> list[slices.Slice]:
-        """The groups that fall shortest of the whole, with regard to their size, worst first.
+        """The weakest groups first. A large weak one ranks above a tiny one that may be unlucky.
 
-        Among many groups some look weak by chance. One whose `q_value` is under 0.05 hardly is.
+        Among many groups, some look weak by chance. Trust those whose `q_value` is under 0.05.
         """
         top = top if top is None else whole_number("top", top, least=0)
         return slices.worst(self._reader, parse_name(metric), top, optional_level(level))

@@ -33,6 +33,8 @@ class GivenColumns(NamedTuple):
     by: Any = None
     pred_b: Any = None
     scores_b: Any = None
+    repeats: Any = None
+    """How many rows each one stands for, as int64. Only for plain labels and groups."""
 
     def grouped_like(self, by: tuple[str, ...]) -> "GivenColumns":
         """With the same group columns as earlier batches, in their order."""

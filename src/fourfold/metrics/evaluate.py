@@ -43,10 +43,10 @@ def chosen_class(name: MetricName, classes: Classes) -> Array:
     by_name = [f"{name}.{average}" for average in name.metric.averages]
     by_name.append(str(name.of(classes.handles(classes.labels[:1])[0])))
     by_keyword = f'average="{name.metric.averages[0]}", ' if name.metric.averages else ""
+    in_a_method = f" (in a method: {by_keyword}average=None or label={classes.labels[0]!r})"
     raise FourfoldError(
         f"{name} is for one class, and none of the labels ({listed(classes.labels)}) is the "
-        f"positive one. Ask for {', '.join(by_name)} (in a "
-        f"method: {by_keyword}average=None or label={classes.labels[0]!r}), or count with "
+        f"positive one. Ask for {', '.join(by_name)}{worded(in_a_method, '')}, or count with "
         f"{option('positive')}."
     )
 

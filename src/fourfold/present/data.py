@@ -93,7 +93,7 @@ def _rows(summary: Mapping[str, Any]) -> Iterator[dict[str, object]]:
 def _values(part: Mapping[str, Any]) -> Iterator[dict[str, object]]:
     intervals, bounds = part.get("intervals", {}), part.get("bounds", {})
     for name, value in part["metrics"].items():
-        row = {"metric": name, "value": value}
+        row = {"metric": f"estimated {name}" if part.get("estimated") else name, "value": value}
         if name in intervals:
             row["low"], row["high"] = intervals[name]
         if name in bounds:

@@ -53,7 +53,7 @@ def find_slices(
     excess errors come first. On average, a share of `level` or more of those listed are real.
 
     Args:
-        among: The columns to search. Left out, all that are suitable. Many numbers are put in bands.
+        among: The columns to search. Left out, all that are suitable. Numbers are put in bands.
         metric: Accuracy, or a rate of one class such as "recall" or "precision[cat]".
     """
     request = request_of(truth=truth, pred=pred, **options)
@@ -105,14 +105,17 @@ class _SliceRoles(ConfusionRoles):
         self.plan, self._name, self._lock = counter.plan, name, threading.Lock()
         plan, self.left_out = counter.plan, dict[str, str]()
         if not among and not plan.names("by"):
-            used = {column for columns in counter.roles.chosen().values() for column in columns}
-            others = [column for column in plan.unused_columns() if column not in used]
+            used = plan.stored_names() - {clause.column for clause in plan.clauses.values()}
+            others = dict.fromkeys(
+                x for each in plan.sources for x in each.columns if x not in used
+            )
             self.left_out = dict.fromkeys(filter(looks_like_id, others), "it looks like an id")
             among = [column for column in others if column not in self.left_out]
         for column in dict.fromkeys(among):
-            plan.want_anywhere(
-                "among" if plan.has_column(column) else "by", column, ColumnType.VALUE
-            )
+            if any(source.has_column(column) for source in plan.sources):
+                plan.want_anywhere("among", column, ColumnType.VALUE)
+            else:
+                plan.want_groups("among", column)
         self.among = [*plan.names("among"), *plan.names("by")]
         self.tables = SliceTables([Levels()] * len(self.among))
 

@@ -20,7 +20,7 @@ OUTCOMES = 4
 class SliceTables:
     levels: Sequence[Levels]
     tables: dict[tuple[int, int], Cells] = field(default_factory=dict)
-    """For two suitable columns, or one twice. A group is OUTCOMES times a bucket, plus an outcome."""
+    """For two suitable columns, or one twice. A group is OUTCOMES * bucket + outcome."""
 
     @classmethod
     def of(cls, columns: Sequence[tuple[Levels, Array]], outcomes: Array) -> "SliceTables":

@@ -31,22 +31,22 @@ class ConfusionCounter(BaseCounter[ConfusionTally, Snapshot]):
     0.5
 
     Args:
-        labels: A sequence, which fixes their order, or n for range(n). Any other label is then an
-            error. Left out, labels are discovered and sorted.
-        positive: The class that `precision()` and the like speak of. 1 or True where the labels
-            are 0 and 1 or booleans.
+        labels: All the labels in order, or a number n for 0 to n-1. Any other is then an error.
+            By default they are found in the rows, and sorted.
+        positive: The class that the model looks for, which `precision()` and `recall()` are about.
+            By default it is 1 or True, if the labels are 0 and 1 or booleans.
         ignore: Skip rows whose truth is this label, such as 255 or -100.
-        missing: What None, NaN, a null or a masked entry does to its row.
+        missing: "skip" leaves out rows with None, NaN or a null. By default they are an error.
         invalid: "miss" counts a prediction that is missing, or not among `labels`, as wrong.
         names: What to call each label in reports and keys: a dict, or a list for 0..n-1.
         exclude: Labels that stay out of every average. Their rows still count.
-        score_type: What scores are. Declaring it turns the score metrics on.
-        curves: False keeps top-k, losses and calibration, and no sketch of the scores.
-        threshold: One score a row is positive at or above this. 0.5 for probabilities, 0 for
-            logits and none for raw scores.
+        score_type: "probability", "logit" or "raw". It turns on ROC AUC, log loss and the like.
+        curves: False is faster, but gives up ROC AUC, curves and the choice of a threshold.
+        threshold: The lowest score that counts as positive. By default it is 0.5 for
+            probabilities and 0 for logits. Raw scores have no default.
         top_k: The largest k that top-k accuracy will be asked for.
         class_axis: The axis of class scores: 1 for (N, C, H, W).
-        flatten: True where truth and pred have more than one axis, as pixels and tokens do.
+        flatten: True counts each item of a many-axis `pred` as a row, as for pixels and tokens.
         threads: The most threads for a large batch. Left out, all cores.
         limits: Bounds on memory.
     """
@@ -128,7 +128,7 @@ class ConfusionCounter(BaseCounter[ConfusionTally, Snapshot]):
         by: Any = None,
         cluster: Any = None,
     ) -> None:
-        """Count one event. `score` is a number, or one for each class; `by` a key, or a dict."""
+        """Count one row. `score` is a number, or one for each class. `by` is a key, or a dict."""
         if score is weight is by is cluster is None:
             try:
                 self._ticks[truth][pred]()

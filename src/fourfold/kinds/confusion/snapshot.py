@@ -35,7 +35,11 @@ _AXES = {"truth": 1, "true": 1, "pred": 0, "all": None}
 class Snapshot(ClassMethods[ConfusionReader]):
     """Frozen counts. Get one from a counter's `snapshot()`, `evaluate`, `load` or `from_counts`.
 
-    The methods of scores, curves and thresholds need a counter with `score_type`.
+    >>> screen = Snapshot.from_counts(tp=5, fp=3, fn=5, tn=87)
+    >>> screen.accuracy(), screen.precision(), screen.metric("recall")
+    (0.92, 0.625, 0.5)
+
+    The methods for scores, curves and thresholds need a counter with `score_type`.
     """
 
     _NAME = "Snapshot"
@@ -44,7 +48,7 @@ class Snapshot(ClassMethods[ConfusionReader]):
 
     @classmethod
     def from_counts(cls, *, tp: float, fp: float, fn: float, tn: float) -> "Snapshot":
-        """A snapshot with the labels 0 and 1, where 1 is positive."""
+        """Build a snapshot from four counts. Its labels are 0 and 1, and 1 is positive."""
         for name, count in {"tp": tp, "fp": fp, "fn": fn, "tn": tn}.items():
             building.check_count(name, count)
         return cls.from_matrix([[tn, fp], [fn, tp]])
@@ -53,7 +57,10 @@ class Snapshot(ClassMethods[ConfusionReader]):
     def from_matrix(
         cls, matrix: object, labels: object = None, rows: str = "truth", *, positive: object = None
     ) -> "Snapshot":
-        """A snapshot of a square matrix, whose rows are "truth" or "pred".
+        """Build a snapshot from a confusion matrix. If its rows are predictions, pass rows="pred".
+
+        >>> Snapshot.from_matrix([[8, 2], [1, 9]], labels=["cat", "dog"]).recall(label="cat")
+        0.8
 
         Amounts that are not all whole are taken as weights, with one row for each non-zero cell.
         """
@@ -104,7 +111,7 @@ class Snapshot(ClassMethods[ConfusionReader]):
     normalized_mutual_information = whole_metric("normalized_mutual_information")
 
     def balanced_accuracy(self, *, adjusted: bool = False) -> float:
-        """The mean recall of the classes in truth. If `adjusted`, chance scores 0."""
+        """The mean of the classes' recalls. If `adjusted`, it is scaled so that guessing gets 0."""
         return self.metric(named("balanced_accuracy", adjusted=adjusted))
 
     def kappa(self, weights: str | None = None, *, labels: Iterable[object] | None = None) -> float:
@@ -156,7 +163,11 @@ class Snapshot(ClassMethods[ConfusionReader]):
         return ratio(matrix, matrix.sum(axis=_AXES[normalize], keepdims=True))
 
     def most_confused(self, top: int | None = 10) -> list[tuple[Any, Any, float]]:
-        """The commonest mistakes as (truth, pred, count), the largest first."""
+        """The commonest mistakes as (truth, pred, count), the largest first.
+
+        >>> Snapshot.from_matrix([[8, 2], [1, 9]], labels=["cat", "dog"]).most_confused(1)
+        [('cat', 'dog', 2)]
+        """
         top = top if top is None else whole_number("top", top, least=0)
         return self._reader.most_confused(top)
 

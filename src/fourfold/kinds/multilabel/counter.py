@@ -33,12 +33,12 @@ class MultilabelCounter(BaseCounter[MultilabelTally, MultilabelSnapshot]):
     Args:
         labels: A sequence, which fixes their order, or n for range(n). Any other label is then an
             error. Left out, they are the columns of a matrix, or are discovered and sorted.
-        missing: What None, NaN, a null or a masked entry does to its whole row.
+        missing: "skip" leaves out rows with None, NaN or a null. By default they are an error.
         invalid: "miss" counts a prediction that is missing, or not among `labels`, as wrong.
         names: What to call each label in reports and keys: a dict, or a list for 0..n-1.
         exclude: Labels that stay out of every average. Their rows still count.
-        score_type: What scores are. Declaring it turns the score metrics on.
-        curves: False keeps top-k, losses and calibration, and no sketch of the scores.
+        score_type: "probability", "logit" or "raw". It turns on ROC AUC, log loss and the like.
+        curves: False is faster, but gives up ROC AUC, curves and the choice of thresholds.
         threshold: A label is predicted at or above this: one number, one for each label in order,
             or a dict by label. 0.5 for probabilities, 0 for logits and none for raw scores.
         lists: What rows that are lists hold. Needed only where both readings make sense, as with

@@ -73,7 +73,7 @@ class MultilabelRoles(ColumnRoles[MultilabelTally]):
 
     def count(self, accumulator: Accumulator[MultilabelTally, Any], batch: ColumnBatch) -> None:
         if not self._labels:
-            self._labels = _label_names(self.plan, accumulator.settings.labels)
+            self._labels = label_names(self.plan, accumulator.settings.labels)
         try:
             super().count(accumulator, batch)
         except RowError as error:
@@ -101,7 +101,7 @@ class MultilabelRoles(ColumnRoles[MultilabelTally]):
             warn(message)
 
 
-def _label_names(plan: Plan, declared: Sequence[Label] | None) -> dict[str, list[str]]:
+def label_names(plan: Plan, declared: Sequence[Label] | None) -> dict[str, list[str]]:
     """For each role, the label that each column names: for p_cat and p_dog, cat and dog."""
     found = {role: _matched_by_pattern(plan, role) for role in ("truth", "pred", "scores")}
     # Positions are no labels. Such columns follow the declared labels or named ones, or are 0..K-1.

@@ -8,7 +8,7 @@ import numpy as np
 
 from fourfold.core.class_methods import ClassReader
 from fourfold.core.reader import Ends, Purpose
-from fourfold.errors import FourfoldError, listed, option
+from fourfold.errors import FourfoldError, listed, option, worded
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.kinds.multilabel.intervals import LabelSetSample
 from fourfold.kinds.multilabel.parts import label_counts, of_label
@@ -140,9 +140,10 @@ class MultilabelReader(ClassReader[MultilabelTally]):
         first = self.classes.labels[0]
         choices = [*(f"{name}.{average}" for average in averages), str(name.of(first))]
         keyword = f'average="{averages[0]}", ' if averages else ""
+        in_a_method = f" (in a method: {keyword}average=None or label={first!r})"
         raise FourfoldError(
             f"{name} is for one label, and there are several ({listed(self.classes.labels)}). Ask "
-            f"for {', '.join(choices)} (in a method: {keyword}average=None or label={first!r})."
+            f"for {', '.join(choices)}{worded(in_a_method, '')}."
         )
 
     def row_counts(self, sizes: Array) -> ClassCounts:

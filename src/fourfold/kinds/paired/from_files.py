@@ -35,7 +35,7 @@ class PairedRoles(ColumnRoles[PairedTally]):
         if request.pred is not None or not has_scores:
             names["pred"] = self._of_each_model("pred")
         named_a, named_b = ([each[model] for each in names.values()] for model in (0, 1))
-        named = [*named_a, request.weights, request.by, request.cluster, *named_b * (not apart)]
+        named = [*named_a, *named_b * (not apart)]
         of_a = truths = plan.open(
             source, "a", *named, None if request.truth_file else request.truth
         )

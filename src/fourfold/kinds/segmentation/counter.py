@@ -31,11 +31,11 @@ class SegmentationCounter(BaseCounter[SegmentationTally, SegmentationSnapshot]):
     0.5
 
     Args:
-        skip_empty: Where a class takes no part in an image. "both": if neither mask has it.
-            "truth": if the truth lacks it. "none": nowhere, and rightly absent scores 1.
+        skip_empty: When an image does not count for a class. "both": if neither mask has the class.
+            "truth": if the truth lacks it. "none": never, and a class that both lack scores 1.
         exclude: Classes that stay out of every average, such as the background.
         ignore: Skip pixels whose truth is this, such as 255.
-        threshold: With one score a pixel, the least that is of class 1.
+        threshold: With one score a pixel, the lowest score that counts as class 1.
         class_axis: The axis of class scores.
 
     The other arguments are ConfusionCounter's.

@@ -9,7 +9,7 @@ from fourfold.kinds.segmentation.reader import SegmentationReader
 
 
 class SegmentationSnapshot(MetricSnapshot[SegmentationReader]):
-    """Ask for "image_dice[2]", "image_dice.macro" or "image_dice.samples", and image_iou likewise.
+    """Frozen counts of masks. "image_dice[2]" and "image_iou.macro" are means over images.
 
     Any other metric is of all pixels together, and so is `rows`.
     """

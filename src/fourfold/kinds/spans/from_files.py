@@ -15,8 +15,8 @@ from fourfold.counting.accumulator import Accumulator
 from fourfold.errors import FourfoldError, RowError, option, warn
 from fourfold.io.rows import BatchStream, ColumnBatch
 from fourfold.io.sequences import with_text_as_lists
-from fourfold.io.table import BLANK_LINE, Array, ColumnType, note
-from fourfold.io.types import is_list, is_text, takeable, texts_of
+from fourfold.io.table import Array, ColumnType, note
+from fourfold.io.types import blank_lines, is_list, is_text, takeable, texts_of
 from fourfold.kinds.spans.accumulator import SpanAccumulator
 from fourfold.kinds.spans.tags import SEVERAL_TAGS
 from fourfold.kinds.spans.tally import SpanTally
@@ -72,7 +72,7 @@ class SpanRoles(ColumnRoles[SpanTally]):
             if held and batch.file != held[0].file:
                 yield _end_to_end(held)
                 held, has_ends = [], True
-            if len(blanks := _is_blank(self._column(batch, "truth")).nonzero()[0]):
+            if len(blanks := blank_lines(self._column(batch, "truth")).nonzero()[0]):
                 cut = int(blanks[-1]) + 1
                 yield _end_to_end([*held, batch.slice(0, cut)])
                 held, has_ends, batch = [], True, batch.slice(cut, len(batch) - cut)
@@ -90,9 +90,9 @@ class SpanRoles(ColumnRoles[SpanTally]):
         return next(iter(self.plan.columns(batch, role).values()))
 
     def count(self, accumulator: Accumulator[SpanTally, Any], batch: ColumnBatch) -> None:
-        is_blank = _is_blank(self._column(batch, "truth"))
+        is_blank = blank_lines(self._column(batch, "truth"))
         if self.plan.names("pred"):
-            for row in (is_blank != _is_blank(self._column(batch, "pred"))).nonzero()[0][:1]:
+            for row in (is_blank != blank_lines(self._column(batch, "pred"))).nonzero()[0][:1]:
                 problem = "does not end its sentence where the truth does."
                 raise RowError("pred", int(row), problem)
         if is_blank.any():
@@ -127,13 +127,6 @@ def _holds_sentences(column: Array) -> bool:
     if is_text(texts_of(column).type):
         return _matches(column, rf"{_OPENING}|{SEVERAL_TAGS}|\d -?\d")
     return is_list(column.type) or pa.types.is_null(column.type)
-
-
-def _is_blank(column: Array) -> np.ndarray:
-    if not is_text(texts_of(column).type):
-        return np.zeros(len(column), bool)
-    flags = pc.equal(column.cast(pa.large_string()), BLANK_LINE.decode()).fill_null(False)
-    return np.asarray(flags)
 
 
 def _rows_at(batch: ColumnBatch, rows: np.ndarray) -> ColumnBatch:

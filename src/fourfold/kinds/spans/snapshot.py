@@ -9,7 +9,7 @@ from fourfold.kinds.spans.reader import SpanReader
 
 
 class SpanSnapshot(HitMethods[SpanReader]):
-    """Its `rows` are tokens, and its `labels` the types of entities.
+    """Frozen counts of entities. Its `labels` are their types, and its `rows` are tokens.
 
     A metric with neither a type nor an average, such as `f1()`, is of all entities together.
     """

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fourfold.errors import FourfoldError, option, warn
+from fourfold.errors import FourfoldError, option, warn, worded
 from fourfold.inputs.labels import Label
 from fourfold.metrics.counts import Array, ratio
 from fourfold.metrics.scores.curves import CalibrationCurve
@@ -32,7 +32,7 @@ def require_score_type(settings: Settings, purpose: object) -> None:
     if settings.score_type is None:
         raise FourfoldError(
             f'{purpose} needs scores. Declare {option("score_type")} as "probability", "logit" or '
-            f'"raw", and pass {option("scores")} with every batch.'
+            f'"raw", and pass {option("scores")}{worded(" with every batch", "")}.'
         )
 
 
@@ -64,7 +64,7 @@ class ScoreSource:
         if self.whole is None and self._has_rows:
             raise FourfoldError(
                 f"{purpose} needs scores, and this snapshot has only counts. Pass "
-                f"{option('scores')} with every batch."
+                f"{option('scores')}{worded(' with every batch', '')}."
             )
 
     def require_probabilities(self, purpose: str) -> None:

@@ -41,7 +41,7 @@ class UpdateArguments:
         weights = given.weights
         self.weights = None if weights is None else Column(weights, "weights").fit(shape)
         self.keys = key_columns(given.by, shape)
-        self.by = tuple(self.keys)
+        self.by, self.repeats = tuple(self.keys), given.repeats
         self.scores = None
         if given.scores is not None and (self.rows or _has_values(given.scores)):
             self.scores = Scores(given.scores, shape, settings.class_axis)

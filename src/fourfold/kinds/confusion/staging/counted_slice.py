@@ -113,6 +113,10 @@ class CountedSlice(CountedRows):
 
     def _reduce(self) -> Entries:
         axes, rows = self._axes, self._stop - self._start
+        if self._batch.repeats is not None:
+            axes[:] = [axis.certain() for axis in axes]
+            codes = [axis.from_zero().astype(np.int64) for axis in axes]
+            return Entries(codes, self._batch.repeats[self._start : self._stop])
         if len(axes) < 4:
             return reduce(axes, self._weights, rows)
         # The kernels take three axes, so the last two travel as one.
