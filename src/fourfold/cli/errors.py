@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fourfold.cli.command import command, write
-from fourfold.cli.flags import Files, file_flags
+from fourfold.cli.evaluate import Sources
+from fourfold.cli.flags import file_flags
 from fourfold.cli.output import Format
 from fourfold.cli.progress import progress_bar
 from fourfold.options.flag import Flag, comma_list
@@ -29,7 +30,9 @@ _NOT_FOR_ROWS = ("weights", "by", "cluster", "flatten", "class_axis", "time", "e
 
 
 @command(file_flags("confusion", without=_NOT_FOR_ROWS))
-def errors_command(files: Files, options: dict[str, Any], listing: ListingFlags) -> None:
+def errors_command(
+    *, files: Sources = None, options: dict[str, Any], listing: ListingFlags
+) -> None:
     """List the rows behind the commonest mistakes.
 
     With --scores, the most confident come first. Rows are numbered from 1, below any header.

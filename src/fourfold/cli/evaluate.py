@@ -2,17 +2,29 @@
 
 from typing import Annotated, Any
 
+import typer
+
 from fourfold.cli.command import command
-from fourfold.cli.flags import Files, file_flags
+from fourfold.cli.flags import file_flags
 from fourfold.cli.output import OutputFlags, check_output, show
 from fourfold.cli.progress import progress_bar
 from fourfold.errors import FourfoldError
 from fourfold.options.flag import Flag
 
+Sources = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="FILE...",
+        help="Files, globs, folders, tables or URIs, or - for standard input. None with --sql.",
+        show_default=False,
+    ),
+]
+
 
 @command(file_flags())
 def eval_command(
-    files: Files,
+    *,
+    files: Sources = None,
     options: dict[str, Any],
     output: OutputFlags,
     # A list, since of a flag that comes twice Typer would keep the last without a word.
@@ -30,7 +42,7 @@ def eval_command(
     if len(pred or ()) > 1:
         raise FourfoldError("--pred is given twice. To compare two models, use fourfold compare.")
     request = request_of(**options, pred=pred[0] if pred else None)
-    check_output(output, [*files, *(request.truth_file or ())])
+    check_output(output, [*(files or ()), *(request.truth_file or ())])
     with progress_bar() as progress:
         snapshot = evaluate_request(files, request, progress)
     return show(snapshot, output)

@@ -9,7 +9,7 @@ from typing import Any, Generic
 from fourfold.core.roles import ColumnRoles
 from fourfold.core.snapshot import AnySnapshot, reader_of
 from fourfold.counting.accumulator import Accumulator
-from fourfold.errors import shown, warn
+from fourfold.errors import FourfoldError, option, shown, warn, worded
 from fourfold.io.derived.bands import band_advice
 from fourfold.io.derived.filtering import as_filtered
 from fourfold.io.plan import Plan
@@ -89,7 +89,15 @@ class SourceCounter(Generic[T]):
 @contextmanager
 def opened(source: object, request: Request) -> Iterator[SourceCounter[Any]]:
     kind = kind_named(request.kind)
+    is_given = not (source is None or (isinstance(source, list) and not source and request.sql))
+    if is_given == (request.sql is not None):
+        what = worded("a source", "files")
+        raise FourfoldError(f"Give either {what}, or a query with {option('sql')}.")
     with Plan(request) as plan:
+        if request.sql is not None:
+            from fourfold.io.engines.query import query_table
+
+            source = plan.enter_context(query_table(request))
         roles = import_module(f"fourfold.kinds.{request.kind}.from_files").ROLES(plan, source)
         settings = kind.settings(request.limits, **roles.settings())
         accumulator = kind.accumulator(settings, request.limits, roles.threads, plan.text_rules)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @overload
 def evaluate(  # type: ignore[overload-overlap]
-    source: object,
+    source: object = ...,
     truth: ColumnNames = ...,
     pred: ColumnNames = ...,
     *,
@@ -26,7 +26,7 @@ def evaluate(  # type: ignore[overload-overlap]
 ) -> "MultilabelSnapshot": ...
 @overload
 def evaluate(  # type: ignore[overload-overlap]
-    source: object,
+    source: object = ...,
     truth: ColumnNames = ...,
     pred: ColumnNames = ...,
     *,
@@ -35,40 +35,49 @@ def evaluate(  # type: ignore[overload-overlap]
 ) -> "PairedSnapshot": ...
 @overload
 def evaluate(
-    source: object, truth: ColumnNames = ..., pred: ColumnNames = ..., **options: object
+    source: object = ..., truth: ColumnNames = ..., pred: ColumnNames = ..., **options: object
 ) -> "Snapshot": ...
 def evaluate(
-    source: object, truth: ColumnNames = None, pred: ColumnNames = None, **options: object
+    source: object = None, truth: ColumnNames = None, pred: ColumnNames = None, **options: object
 ) -> AnySnapshot:
-    """Count the predictions in files or in a frame, of any size.
+    """Count the predictions in files, tables or frames of any size.
 
-    `source` is a path, glob, folder or URI, or a list of them; "-" for standard input; an open
-    file; a pandas or polars frame; a dict of columns; a DuckDB result; or any Arrow stream.
+    >>> rows = {"y": ["cat", "dog", "dog"], "p": ["cat", "cat", "dog"], "age": [2, 9, 1]}
+    >>> evaluate(rows, truth="y", pred="p", where="age >= 2").accuracy()
+    0.5
 
-    `truth`, `pred`, `scores`, `weights` and `by` name columns, or give their positions from 1.
-    Left out, `truth` and `pred` are the columns with conventional names, such as y_true and y_pred.
-    `scores` is one column, one for each class, or a column of lists. `labels`, `positive` and the
-    other options of `ConfusionCounter` mean the same here.
+    Args:
+        source: A path, glob, folder or URI, or a list of them; the folder of a Delta or Iceberg
+            table; "-" for standard input; an open file; a pandas or polars frame; a dict of
+            columns; an iterator of those; a database cursor; a DuckDB result; or an Arrow stream.
+        truth: The column of true labels, by name or by position from 1. An item of a list is
+            named as in "output[0].label". Left out, it is the column with a conventional name,
+            such as y_true.
+        pred: The column of predicted labels, likewise.
+        scores: One column, one for each class, or a column of lists.
+        weights: The column of row weights.
+        by: Columns to group by. "age:25,45,65" groups a column of numbers in bands.
+        cluster: The column that marks rows which belong together, such as a user's id.
+        where: A comparison that rows must meet, such as "age >= 18", or a list of them.
+        sql: A DuckDB query, whose result is counted in place of `source`.
+        time: A column of times, to group by period.
+        every: The period: "hour", "day", "week", "month", or a length such as "15m".
+        timezone: The zone of periods, and of days in `where`. The default is UTC.
+        time_format: How times are written, if not as ISO 8601 or epoch numbers.
+        not_missing: Words such as "NA" that are labels in this text file.
+        fold_case: Join labels that differ only in case.
+        truth_file: Another source, which holds the truth. Its rows pair by order, or by `on`.
+        on: The id columns to join by.
+        unmatched: "skip" leaves out an id that only one side has, which is otherwise an error.
+        duplicates: "first", "last" or "skip", for a repeated id, which is otherwise an error.
+        multilabel: A row has any number of labels, as for `MultilabelCounter`. `truth` and `pred`
+            may then be several columns.
+        paired: `pred` names the columns of two models, A and then B, as for `PairedCounter`.
+        spans: A row holds a sentence's tags, as for `SpanCounter`.
+        segmentation: A row holds an image's mask, as for `SegmentationCounter`.
 
-    `not_missing` lists words such as "NA" that are labels in this text file, and `fold_case` joins
-    labels that differ only in case.
-
-    With `multilabel`, a row has any number of labels and the result is a MultilabelSnapshot.
-    `truth` and `pred` may then be several columns, and `threshold`, `separator` and `lists` are
-    those of `MultilabelCounter`.
-
-    With `paired`, `pred` names the columns of two models, A and then B, and the result is a
-    PairedSnapshot.
-
-    With `spans` or `segmentation`, a row holds a sentence's tags or an image's mask, and the
-    arguments and the result are those of `SpanCounter` or `SegmentationCounter`.
-
-    `truth_file` is another source that holds the truth. Its rows pair by order, or by the id
-    columns that `on` names. Ids that only one side has are an error unless `unmatched` is "skip",
-    and ids that occur twice are an error unless `duplicates` is "first", "last" or "skip".
-
-    `header`, `delimiter`, `decimal`, `quotes`, `encoding` and `sheet` overrule what is found from
-    the file itself.
+    `labels`, `positive` and the counter's other options mean the same here. `header`, `delimiter`,
+    `decimal`, `quotes`, `encoding` and `sheet` overrule what is found from the file itself.
     """
     return evaluate_request(source, request_of(truth=truth, pred=pred, **options))
 

@@ -18,6 +18,11 @@ def cluster_request(**options: object) -> Request:
             f"{option('truth_file')} and {option('on')} join on one machine. On a cluster, join "
             "the two frames with its own join and pass the result, or use fourfold.evaluate."
         )
+    if options.get("sql") is not None:
+        raise FourfoldError(
+            f"{option('sql')} runs in DuckDB on one machine. On a cluster, pass the frame that its "
+            f"own query gives, or choose rows with {option('where')}."
+        )
     # The cluster already runs a task on each core.
     return request_of(**{"threads": 1, **options})
 

@@ -17,6 +17,9 @@ _FRACTION = re.compile(
     r"[+-]?(?:(?:0|[1-9][0-9]*)?[.,][0-9]+(?:[eE][+-]?[0-9]+)?|[1-9][eE]-[0-9]+)"
 )
 _BOOLEANS = {"true": True, "false": False}
+_LETTERS: dict[Label, Label] = {"t": True, "f": False}
+# [unk] is a label as it stands.
+_ONE_ITEM = re.compile(r"""\[\s*(?:"([^"\\]*)"|'([^'\\]*)'|(-?[0-9.]+|[Tt]rue|[Ff]alse))\s*\]""")
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,16 @@ class TextLabelRules:
     fold_case: bool = False
 
     def clean(self, value: KeyPart) -> str | None:
-        """The text to count, or None where it is missing."""
+        """The text to count, or None where it is missing. A list of one label is that label."""
         if value is None:
             return None
-        text = unicodedata.normalize("NFC", str(value).strip())
-        if text in self.missing_words:
-            return None
+        text = str(value).strip()
+        if text[:1] == "[" and (item := _ONE_ITEM.fullmatch(text)):
+            text = item[item.lastindex or 0].strip()
+        return None if text in self.missing_words else self.normalised(text)
+
+    def normalised(self, text: str) -> str:
+        text = unicodedata.normalize("NFC", text)
         return text.casefold() if self.fold_case else text
 
     def group(self, value: KeyPart) -> str | None:
@@ -61,14 +68,23 @@ def parse_label(text: Label) -> Label:
     return _BOOLEANS.get(text.lower(), text)
 
 
+def parse_flag(text: Label) -> Label:
+    """As `parse_label`, where only 0 and 1 can be meant, which PostgreSQL writes as f and t."""
+    return _LETTERS.get(text, parse_label(text))
+
+
 def is_fraction(label: Label) -> bool:
     """Whether the label spells a number that is not whole, as a score does."""
     return isinstance(parsed := parse_label(label), str) and bool(_FRACTION.fullmatch(parsed))
 
 
-def typed_labels(texts: Sequence[Label]) -> list[Label]:
-    """Numbers or booleans if every text spells one, and otherwise the texts."""
-    parsed = [parse_label(text) for text in texts]
+def typed_labels(texts: Sequence[Label], letters: bool = False) -> list[Label]:
+    """Numbers or booleans if every text spells one, and otherwise the texts.
+
+    With `letters`, t and f do too among booleans, though not alone: f may be one of f and m.
+    """
+    are_flags = letters and len(texts) > 1 and all(parse_flag(x) in (0, 1) for x in texts)
+    parsed = list(map(parse_flag if are_flags else parse_label, texts))
     if any(isinstance(label, str) for label in parsed):
         return [str(text) for text in texts]
     if all(isinstance(label, bool) for label in parsed):

@@ -112,6 +112,7 @@ class Dataset(ExitStack):
         table = self._first.table
         self.name = table.name + f" and {others:,} more" * (others > 0)
         self.short_names = sorted({x.origin for x in self._locations})
+        self.short_names += [table.name] * (source is table)
         """Of the files, folders or patterns that were named. A frame has none."""
         self.columns, self.is_nameless = [*table.columns], table.is_nameless
         self.textual = table.textual or any(
@@ -134,7 +135,12 @@ class Dataset(ExitStack):
 
     def _shards(self, numbers: Iterable[int]) -> Iterator[_Shard]:
         for number in numbers:
-            content = Content(location := self._locations[number])
+            if (location := self._locations[number]).entry is not None:
+                from fourfold.io.engines.entries import entry_table
+
+                yield _Shard(entry_table(location, location.entry), {}, number)
+                continue
+            content = Content(location)
             with ExitStack() as opened:
                 opened.callback(content.close)
                 shard = _Shard(open_table(content, self._options), location.partition, number)

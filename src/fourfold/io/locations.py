@@ -27,7 +27,14 @@ from fourfold.io.formats.endings import (
     may_be_table,
     possible_copies,
 )
-from fourfold.io.formats.versioned import FolderNames, TableFinder, VersionedTable
+from fourfold.io.formats.versioned import (
+    DELTA,
+    ICEBERG,
+    FolderNames,
+    TableEntry,
+    TableFinder,
+    VersionedTable,
+)
 from fourfold.io.table import note
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
@@ -47,6 +54,8 @@ class Location:
     stream: Any = field(default=None, compare=False)
     origin: str = ""
     """The last step of the path or pattern by which it was found, for a report to name."""
+    entry: TableEntry | None = field(default=None, compare=False)
+    """Set for a current file of a Delta or an Iceberg table."""
 
     @property
     def suffix(self) -> str:
@@ -176,6 +185,10 @@ class _Search:
                 return
 
     def _local(self, name: str, is_named: bool = True) -> list[Location]:
+        if is_named and (
+            current := _current_files(os.path.abspath(name), os.path.abspath(name), _local_names)
+        ):
+            return current
         if os.path.isdir(name):
             return self._tables_among(name, list(map(_local_file, _walk(name))), self._finders[""])
         if os.path.lexists(name) or not _WILDCARD.search(name):
@@ -200,6 +213,8 @@ class _Search:
         info = filesystem.get_file_info(root)
         if info.type == fs.FileType.NotFound:
             raise FourfoldError(f"{base} cannot be opened: No such file or directory.")
+        if not wildcard and (current := _current_files(uri, root, names, filesystem)):
+            return current
         if info.type == fs.FileType.File:
             store = "/".join(base.split("/")[:3]) + query
             file = Location(base, root, info.size, filesystem)
@@ -241,6 +256,33 @@ class _Search:
         if unread:
             note(f"Left out for their endings, though they may hold rows: {_some(unread)}.")
         return tables
+
+
+def _current_files(
+    uri: str, root: str, names: FolderNames, filesystem: "pa.fs.FileSystem | None" = None
+) -> list[Location]:
+    """Of the Delta or Iceberg table that the path names, if it names one."""
+    is_metadata = (
+        root.endswith(".metadata.json")
+        and posixpath.basename(posixpath.dirname(root)) == ICEBERG.log
+    )
+    form = None if is_metadata else TableFinder(names).format_at(root)
+    if not is_metadata and form not in (DELTA, ICEBERG):
+        return []
+    from pyarrow import fs
+
+    from fourfold.io.engines.listing import delta_files, iceberg_files
+
+    logs = None if is_metadata else names(f"{root}/{ICEBERG.log}")
+    found = []
+    for file, size, entry in delta_files(uri) if form is DELTA else iceberg_files(uri, logs):
+        if file.startswith("file:") or not _URI.match(file):
+            path = re.sub(r"^file:/+", "/", file)
+            found.append(Location(path, path, size, entry=entry))
+        else:
+            store = filesystem or fs.FileSystem.from_uri(file)[0]
+            found.append(Location(file, file.partition("://")[2], size, store, entry=entry))
+    return found
 
 
 def _without_password(text: str) -> str:

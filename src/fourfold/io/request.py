@@ -65,7 +65,7 @@ class Request(FileOptions):
         if (self.time is None) != (self.every is None) or len(names_in(self.time)) > 1:
             example = f"{option('time', 'ts')} and {option('every', 'week')}"
             raise FourfoldError(f"Periods need one column of times and a length, as in {example}.")
-        for name in ("timezone", "time_format"):
+        for name in ("time_format",) if self.sql else ("timezone", "time_format"):
             if getattr(self, name) is not None and self.time is None and not compares_times:
                 raise FourfoldError(
                     f"{option(name)} is for {option('time')}, or for a date in {option('where')}. "

@@ -80,6 +80,11 @@ def ordered_groups(keys: Iterable[GroupKey]) -> tuple[GroupKey, ...]:
         return tuple(sorted(distinct, key=key_order))
 
 
+def has_own_order(keys: Collection[GroupKey], at: int) -> bool:
+    """Whether that group column holds bands, or periods shorter than a day."""
+    return bool(_own_order(keys, at))
+
+
 def _own_order(keys: Collection[GroupKey], at: int) -> dict[Any, int]:
     """The rank of each value of one group column, if all are bands, or all instants."""
     first = next((key[at] for key in keys if key[at] is not None), None)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold.inputs.arrow import items_in, numeric_dtype
-from fourfold.inputs.spelling import TextLabelRules
+from fourfold.inputs.spelling import TextLabelRules, parse_flag
 from fourfold.io.derived.calendar import DAY, first_instant
 from fourfold.io.numbers import single_numbers, without_missing_words
 from fourfold.io.table import Array
@@ -19,8 +19,6 @@ from fourfold.io.times import NO_TIME, parse_times
 from fourfold.io.types import arrow_numbers, bytes_of, is_text, pooled_empty, without_dictionary
 
 Flags = NDArray[np.bool_]
-
-BOOLEAN_WORDS = {"true": 1, "false": 0, "t": 1, "f": 0}
 
 
 class CellRules(NamedTuple):
@@ -64,7 +62,7 @@ def text_cells(column: Array, rules: TextLabelRules | None) -> Array:
     text = pc.utf8_trim_whitespace(text)
     if bytes_of(text).max(initial=0) > 127 or rules.fold_case:
         coded = text.dictionary_encode()
-        cleaned = list(map(rules.spelling_of, coded.dictionary.to_pylist()))
+        cleaned = list(map(rules.normalised, coded.dictionary.to_pylist()))
         return pa.array(cleaned, pa.string()).take(coded.indices)
     return text
 
@@ -97,8 +95,8 @@ def _from_text(text: Array, decimal: str | None) -> tuple[Array, Flags | None]:
         return numbers, None
     values, is_odd = numbers.to_numpy(False, True), np.zeros(len(text), np.bool_)
     rows = np.array([fault.row for fault in faults])
-    words = (word.strip() for word in text.take(arrow_numbers(rows)).to_pylist())
-    values[rows] = [BOOLEAN_WORDS.get(x.lower() if x[1:] else x, np.nan) for x in words]
+    flags = (parse_flag(word.strip()) for word in text.take(arrow_numbers(rows)).to_pylist())
+    values[rows] = [flag if isinstance(flag, bool) else np.nan for flag in flags]
     is_odd[rows] = np.isnan(values[rows])
     return arrow_numbers(values), is_odd
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from fourfold.errors import FourfoldError, option, shown
+from fourfold.inputs.spelling import parse_flag
 from fourfold.io.derived.calendar import DAY, Calendar, instant_of
 from fourfold.io.text.time_notations import from_iso
 
@@ -50,9 +51,8 @@ class Clause:
 
     def numbers(self) -> list[Bounds]:
         """Raises ValueError for a value that is no number."""
-        words = {"true": "1", "false": "0", "t": "1", "f": "0"}
-        texts = (words.get(value.lower(), value) for value in self.values)
-        return [Bounds(*[int(x) if x.lstrip("+-").isdigit() else float(x)] * 2) for x in texts]
+        meanings = map(parse_flag, self.values)
+        return [Bounds(*[x if isinstance(x, int) else float(x)] * 2) for x in meanings]
 
     def instants(self, zone: datetime.tzinfo) -> list[Bounds]:
         """A month or a day stands for all of it."""

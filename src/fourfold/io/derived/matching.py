@@ -153,7 +153,7 @@ def _text_matches(clause: Clause, column: Array, rules: CellRules) -> tuple[Flag
     if pa.types.is_nested(column.type):
         return np.asarray(column.is_null() if clause.operator == "=" else column.is_valid()), None
     text = text_cells(column, rules.text)
-    spell = str if rules.text is None else rules.text.spelling_of
+    spell = str if rules.text is None else rules.text.normalised
     values = arrow_strings([spell(value).encode() for value in clause.values])
     if clause.orders:
         is_met = np.asarray(getattr(pc, _ORDERS[clause.operator])(text, values[0]).fill_null(False))

@@ -4,18 +4,20 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fourfold.errors import FourfoldError, shown
+from fourfold.errors import FourfoldError, listed, shown
 from fourfold.inputs.arrays import as_array, library_of
 from fourfold.io.formats.arrays import numpy_to_arrow
 from fourfold.io.table import Array, Chunk, Pick, TablePart, TableReader, reading, rows_from
 from fourfold.io.types import ArrowTable, is_text
 
 _BATCH_ROWS = 1 << 19
+_FETCHED_ROWS = 1 << 14
 Batches = Callable[[list[int]], Iterable[pa.RecordBatch]]
 
 
@@ -53,6 +55,12 @@ class ColumnsTable(TableReader):
 
     def _array(self, position: int) -> Array:
         values = self._values[position]
+        if isinstance(values, str | bytes):
+            raise FourfoldError(
+                f"Column {shown(self.columns[position])} of {self.name} is one value, "
+                f"{shown(values)}. Give a list or an array, with a value for each row."
+            )
+        values = list(values) if isinstance(values, Iterator) else values
         try:
             if "pandas" in library_of(getattr(values, "dtype", None)):
                 values = as_array(values, self.columns[position])
@@ -77,6 +85,44 @@ class ColumnsTable(TableReader):
         return _as_parts(batch.columns for batch in table.to_batches())
 
 
+class _Frames(TableReader):
+    """One table after another, of which only a few are held. Their columns match by name."""
+
+    def __init__(self, name: str, first: TableReader, others: Iterable[TableReader]) -> None:
+        self.name, self.columns = name, first.columns
+        self._first, self._others = first, others
+
+    def type_of(self, position: int) -> pa.DataType:
+        return self._first.type_of(position)
+
+    def holds_text(self, position: int) -> bool:
+        return self._first.holds_text(position)
+
+    def parts(self, picks: Sequence[Pick]) -> Iterator[TablePart]:
+        first = 0
+        for table in chain([self._first], self._others):
+            own = picks if table.columns == self.columns else self._picks_in(table, picks, first)
+            for chunk in chain.from_iterable(part() for part in table.parts(own)):
+                arrays = [
+                    table.as_meant(x.position, array)
+                    for x, array in zip(own, chunk.arrays, strict=True)
+                ]
+                yield partial(iter, [Chunk(arrays, rows_from(first))])
+                first += len(arrays[0])
+
+    def _picks_in(self, table: TableReader, picks: Sequence[Pick], first: int) -> list[Pick]:
+        names = [self.columns[pick.position] for pick in picks]
+        for name in names:
+            if list(table.columns).count(name) != 1:
+                raise FourfoldError(
+                    f"After row {first:,}, {self.name} has no one column {shown(name)}. Its "
+                    f"columns are then: {listed(table.columns, 30)}."
+                )
+        return [
+            Pick(table.columns.index(name), x.kind) for name, x in zip(names, picks, strict=True)
+        ]
+
+
 def _as_parts(batches: Iterable[Sequence[Array]]) -> Iterator[TablePart]:
     first = 0
     for arrays in batches:
@@ -89,6 +135,8 @@ def _as_parts(batches: Iterable[Sequence[Array]]) -> Iterator[TablePart]:
 def frame_table(source: Any) -> TableReader:
     """Each library is known by what it offers, so that none has to be imported."""
     library = type(source).__module__.partition(".")[0].lstrip("_")
+    if isinstance(source, TableReader):
+        return source
     if isinstance(source, Mapping):
         return ColumnsTable("the table", source.items())
     if isinstance(source, np.ndarray):
@@ -116,6 +164,9 @@ def frame_table(source: Any) -> TableReader:
         with reading("the stream", "an Arrow stream"):
             reader = pa.RecordBatchReader.from_stream(source)
         return stream_table("the table", reader.schema, reader)
+    if hasattr(source, "fetchmany"):
+        tables = _fetched(source)
+        return _Frames("the cursor", next(tables), tables)
     if isinstance(source, Iterable):
         batches = iter(source)
         first = next(batches, None)
@@ -123,10 +174,28 @@ def frame_table(source: Any) -> TableReader:
             return ColumnsTable("the stream", [])
         if isinstance(first, pa.RecordBatch):
             return stream_table("the stream", first.schema, chain([first], batches))
+        if isinstance(first, Mapping) or hasattr(first, "columns"):
+            return _Frames("the stream", frame_table(first), map(frame_table, batches))
     raise FourfoldError(
         f"The source is {shown(source)}. Pass a path, a list of paths, a data frame, "
-        "a dict of columns, or an Arrow stream."
+        "a dict of columns, an iterator of frames, a database cursor, or an Arrow stream."
     )
+
+
+def _fetched(cursor: Any) -> Iterator[TableReader]:
+    """A DB-API cursor's rows. The first table may have none."""
+    # A server-side cursor may know its columns only once rows are fetched.
+    has_result = getattr(cursor, "description", True) or getattr(cursor, "name", None)
+    rows = cursor.fetchmany(_FETCHED_ROWS) if has_result else []
+    described = cursor.description if hasattr(cursor, "description") else zip(cursor.keys())
+    if not (names := [column[0] for column in described or ()]):
+        raise FourfoldError("The cursor has no result. Execute a SELECT on it first.")
+    while True:
+        keys = names if rows and isinstance(rows[0], Mapping) else range(len(names))
+        columns = (map(itemgetter(key), rows) for key in keys)
+        yield ColumnsTable("the cursor", zip(names, columns, strict=True))
+        if not (rows := cursor.fetchmany(_FETCHED_ROWS)):
+            return
 
 
 def stream_table(name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> TableReader:

@@ -5,8 +5,9 @@ Their files cannot be counted as shards. A path is the table's if any folder abo
 
 import posixpath
 import re
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 from fourfold.errors import FourfoldError, warn
 
@@ -20,29 +21,43 @@ class _Format(NamedTuple):
     """The folder, at the table's root, that holds its log."""
     entry: str | None
     """A name in that folder, where the folder's own name is too common to tell."""
-    call: str
+    remedy: str
     """What gives the current rows."""
 
 
-_BY_SPARK = "fourfold.spark.evaluate(spark.read.%s(path), ...)"
+_BY_SPARK = (
+    "call fourfold.spark.evaluate(spark.read.%s(path), ...), or export them to another folder"
+)
+_BY_PATH = "name that folder itself"
+DELTA = _Format("a Delta table", "_delta_log", None, _BY_PATH)
+ICEBERG = _Format(
+    "an Iceberg table",
+    "metadata",
+    r"v?[0-9]+(-[^.]+)?(\.gz)?\.metadata\.json(\.gz)?|version-hint\.text",
+    _BY_PATH,
+)
 _FORMATS = (
-    _Format(
-        "a Delta table",
-        "_delta_log",
-        None,
-        "fourfold.evaluate(deltalake.DeltaTable(path).to_pyarrow_dataset(), ...)",
-    ),
-    _Format(
-        "an Iceberg table",
-        "metadata",
-        r"v?[0-9]+(-[^.]+)?(\.gz)?\.metadata\.json(\.gz)?|version-hint\.text",
-        "fourfold.evaluate(table.scan().to_arrow_batch_reader(), ...) on its pyiceberg table",
-    ),
+    DELTA,
+    ICEBERG,
     _Format("a Hudi table", ".hoodie", None, _BY_SPARK % 'format("hudi").load'),
     _Format("a Paimon table", "snapshot", r"snapshot-[0-9]+", _BY_SPARK % 'format("paimon").load'),
     _Format("the output of a Spark stream", "_spark_metadata", None, _BY_SPARK % "parquet"),
 )
 _DATA_FILE = re.compile(r"part-[0-9].*|[^._].*\.(parquet|orc|avro)")
+
+
+@dataclass(frozen=True)
+class TableEntry:
+    """What a table's log says of one current file."""
+
+    schema: Any
+    """The table's, in Arrow."""
+    by_library: Callable[[list[int]], Iterable[Any]] | None = None
+    """Gives its current rows as record batches, with those fields of the schema."""
+    is_plain: bool = True
+    """Whether it is a Parquet file of which no row is deleted."""
+    has_ids: bool = False
+    constants: Mapping[str, object] = field(default_factory=dict)
 
 
 class VersionedTable(NamedTuple):
@@ -58,8 +73,7 @@ class VersionedTable(NamedTuple):
     def _problem(self, file: str, which: str) -> str:
         return (
             f"{file} belongs to {self.format.name}, at {self.root}. {which} rows that were "
-            f"deleted, replaced or never committed. For the current rows, call {self.format.call}, "
-            "or export them to another folder."
+            f"deleted, replaced or never committed. For the current rows, {self.format.remedy}."
         )
 
 
@@ -75,14 +89,18 @@ class TableFinder:
         folder, name = posixpath.split(path)
         return self._at_or_above(folder) if _DATA_FILE.fullmatch(name) else None
 
+    def format_at(self, folder: str) -> _Format | None:
+        """That of the table whose root this is."""
+        return next((x for x in _FORMATS if self._has_log(folder, x)), None)
+
     def data_files(self, folder: str) -> set[str]:
         names = filter(_DATA_FILE.fullmatch, self._names(folder) or ())
         return {posixpath.join(folder, name) for name in names}
 
     def _at_or_above(self, folder: str) -> VersionedTable | None:
         if folder not in self._tables:
-            found = (VersionedTable(folder, x) for x in _FORMATS if self._has_log(folder, x))
-            table, above = next(found, None), posixpath.dirname(folder)
+            form, above = self.format_at(folder), posixpath.dirname(folder)
+            table = VersionedTable(folder, form) if form else None
             if table is None and above not in ("", folder):
                 table = self._at_or_above(above)
             self._tables[folder] = table
