@@ -12,7 +12,6 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import orc
@@ -137,14 +136,14 @@ def test_saved_counts():
     assert (run_json("report", "counts")["rows"], cells(ff.load("counts"))) == (6, CELLS)
 
 
-def test_the_current_rows_of_a_versioned_table(tmp_path):
-    """A dataset of the current file stands in for what deltalake gives."""
-    written(tmp_path, "t/_delta_log/00000000000000000000.json", "{}")
-    for name in ("old", "new"):
-        pq.write_table(pa.table(COLUMNS), f"t/{name}.parquet")
-    with pytest.raises(ff.FourfoldError, match=r"evaluate\(.*to_pyarrow_dataset\(\)"):
+@pytest.mark.integration
+def test_the_current_rows_of_a_versioned_table():
+    for _ in range(2):
+        write = pytest.importorskip("deltalake").write_deltalake
+        write("t", pa.table(COLUMNS), mode="overwrite")
+    with pytest.raises(ff.FourfoldError, match="name that folder itself") as caught:
         ff.evaluate("t/*.parquet")
-    assert cells(ff.evaluate(ds.dataset(["t/new.parquet"]))) == CELLS
+    assert cells(ff.evaluate(re.search(r", at (\S+)\. ", str(caught.value))[1])) == CELLS
 
 
 def test_a_duckdb_database():

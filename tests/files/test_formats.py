@@ -321,7 +321,7 @@ def test_folders_that_would_count_wrongly_are_refused(tmp_path):
     assert cells(ff.evaluate([tmp_path / "a.parquet", path])) == CELLS + CELLS
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(ff.FourfoldError, match="Delta table"):
-        ff.evaluate(tmp_path)
+        ff.evaluate(tmp_path / "*.parquet")
 
 
 def test_shards_are_read_in_natural_order_and_closed_as_they_finish(tmp_path):

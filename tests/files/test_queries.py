@@ -54,7 +54,7 @@ LATE_FAULT = "SELECT 1 y_true, if(i < 900000, 1, error('late')) y_pred FROM rang
         (["--sql", "CREATE TABLE t (a INT)"], "gives no rows. End it with a query"),
         (["--sql", "SELECT 1 AS y", "--truth", "z"], "the query has no column 'z'"),
         (["--sql", "SELECT 1", "t.csv"], "Give either files, or a query with --sql."),
-        ([], "Give either files, or a query with --sql."),
+        (["--truth", "y"], "Give either files, or a query with --sql."),
     ],
 )
 def test_a_bad_query_gets_one_message(arguments, message):

@@ -90,11 +90,32 @@ def test_partitioned_folders(endpoint, key):
 
 @pytest.mark.parametrize(
     "keys",
-    ["delta", "delta/day=1", "d*/**/*.parquet", "delta/day=1/old.parquet delta/day=1/new.parquet"],
+    ["delta/day=1", "d*/**/*.parquet", "delta/day=1/old.parquet delta/day=1/new.parquet"],
 )
 def test_a_versioned_table_is_refused(endpoint, keys):
     with pytest.raises(ff.FourfoldError, match="Delta table, at predictions/delta"):
         ff.evaluate([f"s3://predictions/{key}{endpoint}" for key in keys.split()])
+
+
+def test_the_current_rows_of_tables(endpoint, tmp_path):
+    address, table = os.environ["AWS_ENDPOINT_URL"], pa.table(COLUMNS)
+    store = {"AWS_ENDPOINT_URL": address, "AWS_REGION": "us-east-1", "AWS_ALLOW_HTTP": "true"}
+    write = pytest.importorskip("deltalake").write_deltalake
+    catalog = pytest.importorskip("pyiceberg.catalog.sql").SqlCatalog(
+        "c",
+        uri=f"sqlite:///{tmp_path}/c.db",
+        warehouse="s3://predictions/lake",
+        **{"s3.endpoint": address, "s3.region": "us-east-1"},
+    )
+    catalog.create_namespace("db")
+    iceberg = catalog.create_table("db.t", table.schema)
+    iceberg.append(table)
+    iceberg.overwrite(table)
+    catalog.engine.dispose()
+    for _ in range(2):
+        write("s3://predictions/lake/d", table, mode="overwrite", storage_options=store)
+    for root in ("s3://predictions/lake/d", iceberg.location()):
+        assert cells(ff.evaluate(root + endpoint)) == CELLS
 
 
 def test_a_large_parquet_file_is_read_by_the_kernels(endpoint, monkeypatch):

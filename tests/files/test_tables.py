@@ -48,7 +48,7 @@ def test_a_delta_table_has_only_its_current_rows(tmp_path, deltalake):
     deltalake.DeltaTable(path).delete("y = 4")
     later = rows([6, 7], "007").append_column("age", [[30, 40]])
     deltalake.write_deltalake(path, later, mode="append", schema_mode="merge")
-    assert read(path) == read(f"file://{path}") == [2, 3, 5, 6, 7]
+    assert read(path) == read(path.as_uri()) == [2, 3, 5, 6, 7]
     found = ff.evaluate(path, "y", "p", by=["place", "age"])
     assert set(found.groups) == {("007", 40), ("a b/é%20", None), (None, 30), (None, None)}
     assert reader_of(found).header.hints.sources == ("my table",)

@@ -213,7 +213,8 @@ class _Search:
         info = filesystem.get_file_info(root)
         if info.type == fs.FileType.NotFound:
             raise FourfoldError(f"{base} cannot be opened: No such file or directory.")
-        if not wildcard and (current := _current_files(uri, root, names, filesystem)):
+        whole = root if uri.startswith("file:") else uri
+        if not wildcard and (current := _current_files(whole, root, names, filesystem)):
             return current
         if info.type == fs.FileType.File:
             store = "/".join(base.split("/")[:3]) + query

@@ -31,20 +31,26 @@ def query_table(request: Request) -> Iterator[StreamTable]:
                 # A table's name must not find one of this function's variables.
                 database.execute("SET python_enable_replacements = false")
                 database.execute("SET TimeZone = ?", [str(request.timezone or "UTC")])
-                result = database.sql(request.sql) if isinstance(request.sql, str) else None
-                if result is None:
+                statements = database.extract_statements(str(request.sql))
+                if not statements or statements[-1].type != duckdb.StatementType.SELECT:
                     raise FourfoldError(
                         f"{option_name('sql')} is {shown(request.sql)}, which gives no rows. End "
                         "it with a query, such as SELECT * FROM 'predictions/*.parquet'."
                     )
-                schema = pa.table(result.limit(0)).schema
+                for statement in statements[:-1]:
+                    database.execute(statement)
+
+            def reader(columns: str, limit: str = "") -> pa.RecordBatchReader:
+                database.execute(f"SELECT {columns} FROM query(?) {limit}", [statements[-1].query])
+                fetch = getattr(database, "to_arrow_reader", None) or database.fetch_record_batch
+                return fetch(_BATCH_ROWS)
 
             def batches(fields: list[int]) -> Iterator[pa.RecordBatch]:
                 with _running(duckdb):
-                    chosen = result.project(", ".join(f"#{at + 1}" for at in fields))
-                    fetch = getattr(chosen, "to_arrow_reader", None) or chosen.fetch_record_batch
-                    yield from fetch(_BATCH_ROWS)
+                    yield from reader(", ".join(f"#{at + 1}" for at in fields))
 
+            with _running(duckdb):
+                schema = reader("*", "LIMIT 0").schema
             yield StreamTable("the query", schema, batches)
 
 
