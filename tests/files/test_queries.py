@@ -1,10 +1,13 @@
 """SQL, database cursors and iterators of frames."""
 
+import json
 import os
+import re
 import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import weakref
 from contextlib import closing
@@ -130,3 +133,24 @@ def postgresql():
             yield names | {"PGPORT": str(port), "PATH": f"{programs}:{os.environ['PATH']}"}
         finally:
             call("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.mark.integration
+def test_the_recipes_for_postgresql(postgresql, monkeypatch):
+    psycopg = pytest.importorskip("psycopg")
+    for name, value in postgresql.items():
+        monkeypatch.setenv(name, value)
+    with psycopg.connect() as connection:
+        connection.execute(
+            "CREATE TABLE payments AS SELECT n % 4 = 0 AS is_fraud, n % 2 = 0 AS flagged, "
+            "(ARRAY['BR', 'PT', NULL])[n % 3 + 1] AS country FROM generate_series(1, 40000) n"
+        )
+    page = (Path(__file__).parents[2] / "docs/databases.md").read_text().partition("## PostgreSQL")
+    python, shell, *_ = re.findall(r"```\w+\n(.*?)\n```", page[2], re.S)
+    exec(python, names := {"ff": ff})
+    snapshot = names["snapshot"]
+    assert cells(snapshot) == {(False, False): 20000, (False, True): 10000, (True, True): 10000}
+    assert list(snapshot.groups) == ["BR", "PT", None]
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    printed = subprocess.check_output(["bash", "-c", f"{shell} --format json"])
+    assert json.loads(printed)["matrix"] == snapshot.to_dict()["matrix"]

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from support.commands import run_json
 
 LOGITS = {"score_type": "logit"}
@@ -22,6 +23,15 @@ CASES = {
     "a list of scores": {"truth": "y", "scores": "logits", "ignore": 3},
     "several labels a row": {"truth": "is_*", "scores": "logit_*", **LOGITS, "multilabel": True},
     "a struct, and positions": {"truth": 1, "pred": "model.top", "labels": [3, 2, 1, 0]},
+    "filters, periods, bands and items": {
+        "truth": "y",
+        "pred": "p",
+        "where": ["region != JP", "5 > 0.1", "ts < 2026-11-01"],
+        "time": "ts",
+        "every": "week",
+        "timezone": "Europe/Paris",
+        "by": "logits[0]:-1,0.5",
+    },
 }
 
 
@@ -45,6 +55,7 @@ def write_folder(folder, rows=2000):
             **{f"is_{label}": truth == label for label in range(4)},
             "logits": logits.tolist(),
             "model": [{"top": label} for label in pred.tolist()],
+            "ts": pa.array(1_792_000_000 + 999 * np.arange(rows), pa.timestamp("s", "UTC")),
         }
     )
     edges = [0, 1, 1, *range(200, rows + 1, 200)]
@@ -59,3 +70,5 @@ def assert_reproduces_eval(evaluate, folder):
     printed = run_json("eval", folder, "--truth", "y", "--pred", "p", "--by", "region")
     assert printed["rows"] == 2000
     assert evaluate(truth="y", pred="p", by="region").to_dict() == printed
+    with pytest.raises(ValueError, match='where="y > 3" holds for none'):
+        evaluate(truth="y", pred="p", where=["region = EU", "y > 3"])

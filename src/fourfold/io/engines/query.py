@@ -39,18 +39,15 @@ def query_table(request: Request) -> Iterator[StreamTable]:
                     )
                 for statement in statements[:-1]:
                     database.execute(statement)
-
-            def reader(columns: str, limit: str = "") -> pa.RecordBatchReader:
-                database.execute(f"SELECT {columns} FROM query(?) {limit}", [statements[-1].query])
-                fetch = getattr(database, "to_arrow_reader", None) or database.fetch_record_batch
-                return fetch(_BATCH_ROWS)
+                result = database.table_function("query", [statements[-1].query])
+                schema = pa.table(result.limit(0)).schema
 
             def batches(fields: list[int]) -> Iterator[pa.RecordBatch]:
                 with _running(duckdb):
-                    yield from reader(", ".join(f"#{at + 1}" for at in fields))
+                    chosen = result.project(", ".join(f"#{at + 1}" for at in fields))
+                    fetch = getattr(chosen, "to_arrow_reader", None) or chosen.fetch_record_batch
+                    yield from fetch(_BATCH_ROWS)
 
-            with _running(duckdb):
-                schema = reader("*", "LIMIT 0").schema
             yield StreamTable("the query", schema, batches)
 
 
