@@ -28,6 +28,8 @@ def row(metric):
     least, most = (f"{end:g}".replace("inf", "∞") for end in metric.range)
     meaning = [metric.sentence, f"`{metric.formula}`"]
     meaning += [f"`{each.name}` is {each.expects}." for each in metric.parameters]
+    if metric.no_interval:
+        meaning.append(f"It has no interval, since {metric.no_interval}.")
     scale = f"{least} to {most}" + (f"; {metric.better} is better" if metric.better else "")
     cells = ["<br>".join(names), "<br>".join(meaning), scale, metric.undefined, metric.source]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"

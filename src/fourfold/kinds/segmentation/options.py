@@ -15,7 +15,11 @@ class SegmentationOptions(CounterOptions):
 
     skip_empty: Annotated[
         Literal["both", "truth", "none"],
-        Flag("Masks", "both|truth|none", "Leave out a class where it is absent. Default: both."),
+        Flag(
+            "Masks",
+            "both|truth|none",
+            "Skip a class in an image if both masks lack it (default), if the truth does, or never.",
+        ),
     ] = "both"
     ignore: int | str | None = None
     threshold: float | None = None

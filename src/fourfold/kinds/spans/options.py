@@ -15,7 +15,11 @@ class SpanOptions(CounterOptions):
 
     scheme: Annotated[
         Literal["IOB2", "IOE2", "IOBES", "BILOU"] | None,
-        Flag("Entities", "NAME", "Be strict: IOB2, IOE2, IOBES or BILOU. Default: as conlleval."),
+        Flag(
+            "Entities",
+            "NAME",
+            "Count only well-formed IOB2, IOE2, IOBES or BILOU. Default: lenient, as conlleval.",
+        ),
     ] = None
     ignore: int | str | None = -100
 

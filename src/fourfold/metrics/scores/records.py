@@ -121,9 +121,10 @@ SCORE_METRICS = (
     _ranked(
         names=("roc_auc", "auc", "auroc", "roc_auc_score"),
         title="ROC AUC",
-        formula="the area under TPR against FPR; with max_fpr, up to there, scaled so that chance "
-        "is 0.5",
-        sentence="The chance that a row of the class scores higher than a row that is not of it.",
+        formula="the area under the curve of recall against the false positive rate (with max_fpr, "
+        "its first part, rescaled)",
+        sentence="How often a random positive row scores higher than a random negative one: 1 is "
+        "perfect, 0.5 is guessing.",
         source="scikit-learn's roc_auc_score",
         compute=ranking.roc_auc,
         parameters=(
@@ -157,8 +158,8 @@ SCORE_METRICS = (
     _ranked(
         names=("average_precision", "ap", "auprc", "average_precision_score"),
         formula="the sum over thresholds of precision times the gain in recall",
-        sentence="Going down the rows by score, how precise the list is on average each time it "
-        "reaches a row of the class.",
+        sentence="Precision, averaged over every level of recall. Guessing scores about the share "
+        "of rows that are positive.",
         undefined="no row has the class",
         source="scikit-learn's average_precision_score",
         compute=ranking.average_precision,
@@ -167,7 +168,7 @@ SCORE_METRICS = (
         names=("ks", "kolmogorov_smirnov"),
         title="Kolmogorov-Smirnov",
         formula="the largest |TPR - FPR| at any threshold",
-        sentence="The widest gap that any threshold opens between the class and the other rows.",
+        sentence="How well the best threshold separates positive rows from negative ones.",
         source="SciPy's ks_2samp",
         compute=ranking.kolmogorov_smirnov,
     ),
@@ -175,15 +176,14 @@ SCORE_METRICS = (
         names=("eer", "equal_error_rate"),
         title="Equal error rate",
         formula="FPR where the ROC curve crosses FPR = FNR",
-        sentence="The rate of errors at the threshold where misses and false alarms are equally "
-        "likely.",
+        sentence="The miss rate at the threshold where it equals the false alarm rate.",
         compute=ranking.equal_error_rate,
         better="lower",
     ),
     _loss(
         names=("log_loss", "logloss"),
         formula="the mean of -ln(the true class's probability), clipped at float64's epsilon",
-        sentence="How surprised the model is by the truth; a confident mistake costs a lot.",
+        sentence="How surprised the model is by the truth. A confident mistake costs a lot.",
         source="scikit-learn's log_loss",
         compute=_log_loss,
         range=(0, math.inf),
@@ -199,7 +199,7 @@ SCORE_METRICS = (
     _loss(
         names=("perplexity",),
         formula="exp(cross entropy)",
-        sentence="Among how many equally likely classes the model is, in effect, guessing.",
+        sentence="The model is as unsure as if it were guessing among this many classes.",
         source="TorchMetrics' Perplexity",
         compute=_perplexity,
         range=(1, math.inf),
@@ -226,7 +226,7 @@ SCORE_METRICS = (
         names=("d2_log_loss", "d2_log_loss_score"),
         title="D² of log loss",
         formula="1 - log loss / the log loss of always giving the classes' shares",
-        sentence="The share of log loss that the model saves over knowing only how common each "
+        sentence="Log loss on a scale where 1 is perfect, and 0 is knowing only how common each "
         "class is.",
         source="scikit-learn's d2_log_loss_score",
         compute=_d2_log_loss,
@@ -235,7 +235,7 @@ SCORE_METRICS = (
         names=("d2_brier", "d2_brier_score", "brier_skill_score"),
         title="D² of Brier score",
         formula="1 - Brier score / the Brier score of always giving the classes' shares",
-        sentence="The share of squared error that the model saves over knowing only how common "
+        sentence="The Brier score on a scale where 1 is perfect, and 0 is knowing only how common "
         "each class is.",
         source="scikit-learn's d2_brier_score",
         compute=_d2_brier,
@@ -271,7 +271,7 @@ SCORE_METRICS = (
     _of_rows(
         names=("coverage_error",),
         formula="mean over rows of the rank of the lowest-scored true label",
-        sentence="How far down a row's ranked labels one must read to have met all its true ones.",
+        sentence="How many of a row's top-scored labels it takes to include all its true ones.",
         source="scikit-learn's coverage_error",
         range=(0, math.inf),
         better="lower",
@@ -279,14 +279,14 @@ SCORE_METRICS = (
     _of_rows(
         names=("ranking_loss", "label_ranking_loss"),
         formula="mean over rows of the share of (true, other) pairs of labels in the wrong order",
-        sentence="How often a label that a row lacks scores as high as one that it has.",
+        sentence="How often a wrong label scores at least as high as a true one.",
         source="scikit-learn's label_ranking_loss",
         better="lower",
     ),
     _of_rows(
         names=("label_ranking_average_precision", "lrap", "label_ranking_average_precision_score"),
         formula="mean over rows and their true labels of (true labels ranked as high) / rank",
-        sentence="Of the labels that score as high as a true one, how many are true as well.",
+        sentence="How well each row's scores put its true labels first: 1 is perfect.",
         source="scikit-learn's label_ranking_average_precision_score",
     ),
 )
