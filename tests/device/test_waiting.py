@@ -44,7 +44,7 @@ WORKLOADS = {
     ),
     "one score": (
         ff.ConfusionCounter,
-        LOGITS,
+        LOGITS | {"limits": ff.Limits(sketch_bins=64)},
         lambda x: {"truth": x["scores"][:, 0] > -x["scores"][:, 1], "scores": x["scores"][:, 0]},
     ),
     "multilabel": (
@@ -175,6 +175,19 @@ def test_streams_and_devices_mix():
         with torch.cuda.stream(stream):
             unawaited(counter, **{name: x.to(stream.device) for name, x in batch.items()})
     assert_alike(counter.snapshot(), counted(ff.ConfusionCounter(**LOGITS), *batches), 1e-5)
+
+
+@pytest.mark.skipif(not HAS_CUDA, reason="it needs CUDA")
+def test_a_stream_may_overtake_the_one_that_had_the_first_batch():
+    options, labels = {"labels": [7, 3, 5]}, torch.tensor([3, 5, 7], device="cuda")
+    batch = {"truth": labels, "pred": labels.flip(0)}
+    expected = counted(ff.ConfusionCounter(**options), batch, batch)
+    counter = ff.ConfusionCounter(**options)
+    for cycles in (1_000_000_000, 1):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(cycles)
+            unawaited(counter, **batch)
+    assert counter.snapshot() == expected
 
 
 @pytest.mark.usefixtures("kernels")

@@ -1,6 +1,6 @@
 """The arguments of an update as tensors on one device."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,10 @@ class DeviceBatch(NamedTuple):
     by: dict[str, Tensor]
     keys: dict[str, Array]
     """For each group column that is not of integers, the keys that its codes stand for."""
+    lane: tuple[torch.device, int]
+    """The device, and the stream that is current there."""
+    waits: bool
+    """Whether its caller must. Another library may reuse its arrays' memory on its own stream."""
 
     @classmethod
     def of(cls, given: GivenColumns) -> "DeviceBatch":
@@ -41,9 +45,13 @@ class DeviceBatch(NamedTuple):
         if device.type not in DEVICE_TYPES:
             raise ForTheHost
         groups, keys = ({}, {}) if by is None else _groups(by, device)
+        waits = _has_foreign(given)
+        if groups:
+            waits |= bool(keys) or (isinstance(by, Mapping) and _has_foreign(by.values()))
+        lane = device, torch.cuda.current_stream(device.index).cuda_stream if leader.is_cuda else 0
         pred = None if pred is None else _moved(pred, device)
         weights = None if weights is None else _moved(weights, device)
-        return cls(_moved(truth, device), pred, scores, weights, groups, keys)
+        return cls(_moved(truth, device), pred, scores, weights, groups, keys, lane, waits)
 
     @property
     def device(self) -> torch.device:
@@ -51,9 +59,9 @@ class DeviceBatch(NamedTuple):
 
     def signature(self) -> Hashable:
         """All that a plan depends on."""
-        truth, pred, scores, weights, by, _ = self
+        truth, pred, scores, weights, by, _, lane, _ = self
         return (
-            (truth.device, truth.shape, truth.dtype),
+            (lane, truth.shape, truth.dtype),
             pred is not None and (pred.shape, pred.dtype),
             scores is not None and (scores.shape, scores.dtype, scores.stride()),
             weights is not None and (weights.shape, weights.dtype),
@@ -71,6 +79,10 @@ class DeviceBatch(NamedTuple):
         truth, pred, scores, weights = (None if x is None else _zeros_like(x) for x in self[:4])
         by = {name: _zeros_like(column) for name, column in self.by.items()}
         return GivenColumns(truth, pred, scores, weights, by or None)
+
+
+def _has_foreign(columns: Iterable[object]) -> bool:
+    return any([on_a_device(x) for x in columns if x is not None and not isinstance(x, Tensor)])
 
 
 def _zeros_like(tensor: Tensor) -> Array:

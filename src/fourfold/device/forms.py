@@ -222,8 +222,11 @@ class Planner(ABC):
         """It raises ForTheHost, or what the host would of the shapes. `large` is for a trial."""
 
     def form(self, batch: DeviceBatch, key: Hashable, make: Callable[[], Form]) -> Form:
-        """Batches of any size share a page, if all else is the same."""
-        key = (key, batch.device, tuple(batch.by), batch.weights is None, *dtypes_of(batch).items())
+        """Batches of any size share a page, if all else is the same.
+
+        A form's own tensors are uploaded on one stream, so another could read them too early.
+        """
+        key = (key, batch.lane, tuple(batch.by), batch.weights is None, *dtypes_of(batch).items())
         if key not in self._forms:
             self._forms[key] = make()
         return self._forms[key]

@@ -74,7 +74,7 @@ class DeviceQueue:
                     return bool(self.add(given, number))
         except (ForTheHost, FourfoldError):
             return False
-        is_counted = self._count(batch, plan, None if plan.waits or batch.keys else number)
+        is_counted = self._count(batch, plan, None if plan.waits or batch.waits else number)
         while self._shipments and self._shipments[0].landing.query():
             self._land()
         return is_counted
@@ -122,12 +122,9 @@ class DeviceQueue:
         require_alike(there.freeze().to_state(), here.freeze().to_state())
 
     def _count(self, batch: DeviceBatch, plan: BatchPlan, number: int | None) -> bool:
-        stream = (
-            torch.cuda.current_stream(batch.truth.get_device()) if batch.truth.is_cuda else None
-        )
-        key = plan.form.device, None if stream is None else stream.cuda_stream
-        if (lane := self._lanes.get(key)) is None:
-            lane = self._lanes[key] = Lane(stream)
+        if (lane := self._lanes.get(batch.lane)) is None:
+            stream = torch.cuda.current_stream() if batch.truth.is_cuda else None
+            lane = self._lanes[batch.lane] = Lane(stream)
         flat = batch
         if batch.truth.stride() != (1,) or not (batch.pred is None or batch.pred.stride() == (1,)):
             truth, pred = (
