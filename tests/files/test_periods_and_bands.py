@@ -195,3 +195,13 @@ def test_a_bad_band_or_time_gets_one_message(tmp_path, flags, message):
     )
     [line] = result.stderr.splitlines()
     assert (result.exit_code, message in line) == (2, True), line
+
+
+def test_a_period_and_a_band_may_be_a_weak_slice():
+    day, age = np.arange(4000) % 4, np.arange(4000) // 50
+    rows = {"y": np.ones(4000, int), "p": (day != 2) | (age < 40), "age": age}
+    rows["ts"] = np.datetime64("2026-10-01") + day
+    [found, *_] = ff.find_slices(
+        rows, "y", "p", among="age:40", time="ts", every="day", where="age > 9"
+    )
+    assert (found.key, found.rows) == ({"age": ">=40", "ts": "2026-10-03"}, 500)

@@ -29,7 +29,8 @@ def test_every_command_takes_a_query(tmp_path):
     query = f"SELECT *, {{'a b': [y_true]}} AS o FROM '{path}' WHERE id > 1 ORDER BY id; -- why"
     assert cells(ff.evaluate(sql=query)) == CELLS - cells(ff.evaluate(path, where="id = 1"))
     flags = ("--sql", query, "--truth", "o.a b[0]", "--pred", "y_pred", "--where", "id < 6")
-    assert run_json("eval", *flags)["rows"] == 4
+    for command in (["eval"], ["compare", "--pred", "y_true"], ["slices", "--among", "score:0.5"]):
+        assert run_json(*command, *flags)["rows"] == 4
     assert [x["row"] for cell in run_json("errors", *flags)["cells"] for x in cell["rows"]] == [
         3,
         1,

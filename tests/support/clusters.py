@@ -23,6 +23,13 @@ CASES = {
     "a list of scores": {"truth": "y", "scores": "logits", "ignore": 3},
     "several labels a row": {"truth": "is_*", "scores": "logit_*", **LOGITS, "multilabel": True},
     "a struct, and positions": {"truth": 1, "pred": "model.top", "labels": [3, 2, 1, 0]},
+    "clusters": {"truth": "y", "pred": "p", "by": "region", "cluster": "guess"},
+    "two models' scores": {
+        "truth": "sick",
+        "scores": ["logit_1", "logit_0"],
+        **LOGITS,
+        "paired": True,
+    },
     "filters, periods, bands and items": {
         "truth": "y",
         "pred": "p",

@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from fourfold.cli.command import command
-from fourfold.cli.flags import Files, file_flags
+from fourfold.cli.evaluate import Sources
+from fourfold.cli.flags import file_flags
 from fourfold.cli.output import OutputFlags, check_output, show
 from fourfold.cli.progress import progress_bar
 from fourfold.errors import FourfoldError
@@ -13,7 +14,8 @@ from fourfold.options.flag import Flag, comma_list
 
 @command(file_flags("paired"))
 def compare_command(
-    files: Files,
+    *,
+    files: Sources = None,
     options: dict[str, Any],
     output: OutputFlags,
     pred: Annotated[
@@ -38,7 +40,7 @@ def compare_command(
     from fourfold.files.driver import evaluate_request, request_of
 
     # With one name or none, two files cannot be shards that each hold both models.
-    if not b_file and len(files) == 2 and len(pred or scores or ()) < 2:
+    if files and not b_file and len(files) == 2 and len(pred or scores or ()) < 2:
         files, b_file = files[:1], files[1:]
     of_models = [comma_list(names) for names in scores or ()]
     if b_file and len(of_models) == 1:
@@ -47,7 +49,7 @@ def compare_command(
         raise FourfoldError("Give --scores twice, for A and then for B, with equally many columns.")
     columns = [name for names in of_models for name in names] or None
     request = request_of(**options, pred=pred, scores=columns, paired=True)
-    check_output(output, [*files, *(b_file or ()), *(request.truth_file or ())])
+    check_output(output, [*(files or ()), *(b_file or ()), *(request.truth_file or ())])
     with progress_bar() as progress:
         snapshot = evaluate_request(files, replace(request, b_file=b_file), progress)
     return show(snapshot, output)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fourfold.cli.command import command, write
-from fourfold.cli.flags import Files, file_flags
+from fourfold.cli.evaluate import Sources
+from fourfold.cli.flags import file_flags
 from fourfold.cli.output import Format
 from fourfold.cli.progress import progress_bar
 from fourfold.options.flag import Flag, comma_list
@@ -27,8 +28,8 @@ class SearchFlags:
     format: Format = "text"
 
 
-@command(file_flags("confusion", without=["weights", "flatten", "class_axis", "time", "every"]))
-def slices_command(files: Files, options: dict[str, Any], search: SearchFlags) -> None:
+@command(file_flags("confusion", without=["weights", "flatten", "class_axis"]))
+def slices_command(*, files: Sources = None, options: dict[str, Any], search: SearchFlags) -> None:
     """Find where the model is weak, among single columns and pairs of them.
 
     It lists only what chance does not explain. For example:
