@@ -50,6 +50,16 @@ class OutputFlags:
     ] = None
 
 
+@dataclass(frozen=True)
+class ReviewFlags(OutputFlags):
+    """For the commands in which a baseline is the last release, and not part of a method."""
+
+    baseline: Annotated[
+        Path | None,
+        Flag("Output", "FILE", "Saved counts to compare with, as in 'f1 >= baseline - 0.01'."),
+    ] = None
+
+
 def check_output(flags: OutputFlags, inputs: Sequence[str] = ()) -> None:
     """Refuse a mistake now, and not after a long read."""
     from fourfold.metrics.names import parse_name
