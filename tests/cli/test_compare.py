@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support.commands import run, run_json
+from support import commands
+from support.commands import run
 from threadpoolctl import threadpool_limits
 
 import fourfold as ff
@@ -24,6 +25,13 @@ def frame(tmp_path, monkeypatch):
     frame.rename(columns={"old": "pred"}).drop(columns="new").to_csv("a.csv", index=False)
     frame.rename(columns={"new": "pred"})[["id", "y", "pred"]].to_parquet("b.parquet")
     return frame
+
+
+def run_json(*arguments):
+    """Without what only a file can say."""
+    found = commands.run_json(*arguments)
+    assert all(found[side].pop("name").startswith("the column") for side in "ab")
+    return found
 
 
 def expected(frame, by=None):
@@ -100,7 +108,7 @@ def test_saved_comparisons_merge_and_make_a_page(frame):
         (("both.csv", "--truth", "y", "--pred", "old"), "needs two models"),
         (("both.csv", *COLUMNS, "--pred", "id"), "needs two models"),
         (("both.csv", *COLUMNS[:-1], "neww"), "Did you mean --pred new"),
-        (("both.csv", *COLUMNS, "--metric", "roc_auc"), "only predicted labels"),
+        (("both.csv", *COLUMNS, "--metric", "roc_auc"), "needs scores"),
         (("gap.csv", *COLUMNS), "gap.csv, line 3: column 'new'"),
         (("gap.csv", "--truth", "y", "--pred", "new", "--pred", "old"), "line 3: column 'new'"),
         (("a.csv", "short.csv", "--truth", "y"), "numbers differ"),

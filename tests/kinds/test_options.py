@@ -48,8 +48,7 @@ def test_watch_takes_the_counters_options_but_for_the_shapes_of_arrays():
     [
         ({"separator": "|"}, "separator= is for several labels a row. Set multilabel=True"),
         ({"multilabel": True, "positive": 1}, "With multilabel=True there is no use for positive="),
-        ({"paired": True, "top_k": 2}, "With paired=True there is no use for top_k="),
-        ({"paired": True, "scores": "b"}, "no use for scores="),
+        ({"paired": True, "separator": "|"}, "With paired=True there is no use for separator="),
         ({"paired": True, "multilabel": True}, "different kinds of count"),
         ({"paired": True}, "A comparison needs two models"),
     ],

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import populations as people
 from support.metrics_page import page
 from support.snapshots import counted, noisy_rows
 
@@ -104,3 +105,28 @@ def test_broadcasts_over_groups_and_replicates(metric, weighted):
         np.testing.assert_allclose(
             value_of_table(name, table.with_amounts(stack)), alone, atol=1e-14
         )
+
+
+@every_metric
+@pytest.mark.parametrize("extra", [None, "weights", "cluster"])
+def test_has_an_interval_or_says_why_not(metric, extra):
+    random, name = np.random.default_rng(0), example_of(metric)
+    if metric.needs == "images":
+        counter, columns = ff.SegmentationCounter(), people.items(20, 3)(random, 60)
+    elif metric.needs == "multilabel":
+        counter = ff.MultilabelCounter(score_type="probability")
+        columns = people.label_sets(4, 1)(random, 60)
+    else:
+        counter = ff.ConfusionCounter(positive=1, score_type="logit", top_k=2)
+        columns = people.many_classes(3, skill=1)(random, 60)
+    extras = {"weights": random.random(60) + 0.1, "cluster": np.arange(60) // 5}
+    counter.update(**columns, **({extra: extras[extra]} if extra else {}))
+    s = counter.snapshot()
+    if metric.no_interval:
+        with pytest.raises(ff.FourfoldError, match=f"{metric.no_interval}|equal weight"):
+            s.interval(name)
+        return
+    for each in [name, *(f"{name}.{average}" for average in metric.averages)]:
+        (low, high), (wide_low, wide_high) = s.interval(each, 0.8), s.interval(each, 0.99)
+        assert wide_low <= low <= s.metric(each) <= high <= wide_high
+        assert low < high or metric.name == "rows"

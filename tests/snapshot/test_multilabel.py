@@ -171,7 +171,6 @@ def test_what_is_undefined():
         (lambda s: s.ranking_loss(), "score_type"),
         (lambda s: s.roc_curve(label=0), "score_type"),
         (lambda s: s.f1(average="samples", labels=[0]), "labels="),
-        (lambda s: s.interval("f1.weighted"), "no interval"),
         (lambda s: s.check("accuracy > 0 for each group"), "by="),
     ],
 )

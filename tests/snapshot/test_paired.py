@@ -193,17 +193,17 @@ def test_an_undefined_difference_is_inconclusive():
     assert s.to_dict()["metrics"]["precision"] is None
 
 
-def test_weights_refuse_tests_but_still_report():
+def test_weights_refuse_only_the_exact_test():
     s = compared([0, 1, 1], [0, 0, 1], [0, 1, 1], weights=[1, 2.5, 1], by=list("xxy"))
-    for refused in (s.mcnemar, lambda: s.difference("f1"), lambda: s.report(level=0.9)):
-        with pytest.raises(ff.FourfoldError, match="weights"):
-            refused()
-    assert s.fixed == 2.5 and "Weighted" in s.report()
+    with pytest.raises(ff.FourfoldError, match="weights"):
+        s.mcnemar()
+    assert s.fixed == 2.5 and "sampling weights" in s.report()
+    assert s.difference("f1").low < 0 < s.difference("f1").high
     assert s.to_dict()["mcnemar"] is None and s.check("accuracy > 0.5")
 
 
-def test_a_score_metric_is_refused():
-    with pytest.raises(ff.FourfoldError, match="only predicted labels"):
+def test_a_score_metric_needs_scores():
+    with pytest.raises(ff.FourfoldError, match="needs scores"):
         compared(*models()).difference("roc_auc")
 
 

@@ -50,11 +50,7 @@ def test_a_perfect_sample_leaves_room_but_not_too_much(classes):
         assert high == 1
 
 
-def test_weights_and_bad_levels_are_refused():
-    weighted = counted([0, 1], [0, 1], weights=[1, 2], by=[1, 2])
-    for ask in (weighted.interval, lambda name: weighted.report(name, level=0.9)):
-        with pytest.raises(ff.FourfoldError, match="weights"):
-            ask("accuracy")
+def test_bad_levels_are_refused():
     for level in (0, 1, 95, "0.95", np.nan):
         with pytest.raises(ff.FourfoldError, match="between 0 and 1"):
             counted([0], [0]).interval("accuracy", level)

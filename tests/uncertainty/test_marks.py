@@ -34,6 +34,34 @@ def test_floors_hold_on_new_rows(random, metric):
     assert kept >= 0.88
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        "10 clusters of 100 weighted rows",
+        "2,000 rows, lognormal weights",
+        "2,000 rows, one score",
+        "3 classes, 600 rows",
+        "10 labels that go together, weighted",
+        "100 sentences of 30 tokens",
+        "40 weighted images",
+        "Two models, 1,000 weighted rows",
+    ],
+)
+def test_intervals_cover_the_population(case, random):
+    # Of 60 samples, 95% intervals miss over nine once in a thousand runs.
+    assert min(marks.coverage(case, 60, random, times=30).values()) >= 0.85
+
+
+def test_the_grid_gives_delongs_error(random):
+    assert marks.grid_error(0.99, 200_000, random) <= 0.02
+
+
+def test_planted_slices_are_found_and_little_else(random):
+    false, both, length = marks.slice_findings(True, 8, random)
+    assert false <= 0.1 and both == 1 and length <= 6
+    assert marks.slice_findings(False, 4, random, rows_a_user=20)[0] == 0
+
+
 def test_a_weak_group_is_still_found(random):
     by, counter = np.arange(50).repeat(200), ff.ConfusionCounter()
     truth = random.integers(0, 2, len(by))

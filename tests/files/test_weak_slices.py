@@ -1,0 +1,107 @@
+import logging
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import fisher_exact
+from support.commands import run, run_json
+
+import fourfold as ff
+
+
+@pytest.fixture(scope="module")
+def frame():
+    random, size = np.random.default_rng(0), 30_000
+    frame = pd.DataFrame(
+        {
+            "user_id": np.arange(size) // 10,
+            "country": random.choice(["BR", "DE", "US", "<b>=1", None], size),
+            "os": random.choice(["android", "ios"], size),
+            "age": random.integers(18, 90, size),
+            "balance": np.where(random.random(size) < 0.02, np.nan, random.normal(0, 3e3, size)),
+            "text": [f"note {at}" for at in range(size)],
+            "y": random.integers(0, 2, size),
+        }
+    )
+    rate = 0.05 + 0.2 * ((frame.country == "BR") & (frame.os == "android"))
+    return frame.assign(p=frame.y ^ (random.random(size) < rate + 0.1 * (frame.balance < -4e3)))
+
+
+def test_it_finds_a_pair_and_a_band_and_names_what_it_left_out(frame, caplog):
+    with caplog.at_level(logging.WARNING, "fourfold"):
+        found = {str(x.key): x for x in ff.find_slices(frame, "y", "p")}
+    rows = frame[(frame.country == "BR") & (frame.os == "android")]
+    pair = found[str({"country": "BR", "os": "android"})]
+    assert next(iter(found.values())) == pair
+    assert (pair.rows, pair.value) == (len(rows), pytest.approx((rows.y == rows.p).mean()))
+    (band,) = (x for x in found.values() if list(x.key) == ["balance"])
+    assert band.rows == (frame.balance < float(band.key["balance"].removeprefix("<"))).sum()
+    assert "'user_id' is left out" in caplog.text and "'text' is left out" in caplog.text
+
+
+def test_any_order_format_and_sharding_give_the_same(frame, tmp_path):
+    expected = ff.find_slices(frame, "y", "p")
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    ordered = frame.sort_values("balance", key=abs)
+    for number, part in enumerate(np.split(np.arange(len(frame)), [40, 200, 9_000])):
+        ordered.iloc[part].to_parquet(tmp_path / f"{number}.parquet", index=False)
+    for source in (tmp_path / "rows.csv", str(tmp_path / "*.parquet")):
+        assert ff.find_slices(source, "y", "p") == expected
+
+
+@pytest.mark.parametrize("metric", ["recall", "precision[0]", "fpr", "f1", "error_rate"])
+def test_values_are_those_of_groups(frame, metric):
+    (found,) = ff.find_slices(frame, "y", "p", among="os", metric=metric)
+    group = ff.evaluate(frame, "y", "p", by="os").groups["android"]
+    assert (found.key, found.rows) == ({"os": "android"}, group.rows)
+    assert found.value == pytest.approx(group.metric(metric))
+
+
+def test_the_q_value_is_fishers_corrected():
+    rows = {"g": ["a"] * 50 + ["b"] * 150, "y": [1] * 200, "p": ([0] * 15 + [1] * 35) + [0] * 15 + [1] * 135}
+    (found,) = ff.find_slices(rows, "y", "p")
+    assert found.q_value == pytest.approx(2 * fisher_exact([[15, 35], [15, 135]], "greater")[1])
+
+
+def test_scores_words_skipped_rows_and_filters(frame):
+    words = frame.assign(y=frame.y.map({0: "ham", 1: "spam"}), p=0.25 + frame.p / 2)
+    words.loc[:99, "y"] = None
+    options = {"among": ["os", "age:30,60"], "where": "country = BR", "metric": "accuracy"}
+    scored = {"scores": "p", "score_type": "probability", "positive": "spam", "missing": "skip"}
+    found = ff.find_slices(words, "y", **scored, **options)
+    assert found and found == ff.find_slices(frame[100:], "y", "p", **options)
+
+
+def test_one_unlucky_user_is_no_weak_slice():
+    users = np.arange(40).repeat(100)
+    rows = {"user": users, "town": users // 4, "y": 0 * users, "p": (users == 7) | (np.arange(4_000) % 10 == 0)}
+    assert ff.find_slices(rows, "y", "p", among="town")[0].key == {"town": 1}
+    assert ff.find_slices(rows, "y", "p", among="town", cluster="user") == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metric": "f1.macro"}, "share of rows"),
+        ({"among": "text"}, "over 256 values"),
+        ({"among": "nowhere"}, "no column 'nowhere'"),
+        ({"weights": "age"}, "no weights"),
+        ({"level": 95}, "between 0 and 1"),
+    ],
+)
+def test_refusals(frame, options, message):
+    with pytest.raises(ff.FourfoldError, match=message):
+        ff.find_slices(frame, "y", "p", **options)
+
+
+def test_the_command(frame, tmp_path):
+    frame.to_parquet(path := tmp_path / "rows.parquet")
+    flags = ("slices", path, "--truth", "y", "--pred", "p")
+    found = run_json(*flags)
+    assert [(x["key"], x["rows"], x["value"], x["q_value"]) for x in found["slices"]] == [
+        (x.key, x.rows, x.value, x.q_value) for x in ff.find_slices(frame, "y", "p")
+    ]
+    assert set(found["left_out"]) == {"user_id", "text"}
+    assert "country=BR, os=android" in run(*flags, "--among", "country,os,age:30,60").stdout
+    assert "No slice is weaker" in run(*flags, "--among", "age").stdout
+    assert run(*flags, "--format", "csv").stdout.startswith("slice,rows,value")
