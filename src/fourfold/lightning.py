@@ -24,7 +24,7 @@ from fourfold.torch import _is_distributed, gathered, update
 
 __all__ = ["LogMetrics"]
 
-_ARGUMENTS = ("truth", "pred", "scores", "weights", "by")
+_ARGUMENTS = ("truth", "pred", "scores", "weights", "by", "cluster")
 _STAGES = ("train", "val", "test")
 # Each of the two packages accepts only callbacks that descend from its own class.
 _PACKAGES = [
@@ -37,10 +37,11 @@ _PACKAGES = [
 class LogMetrics(*(package.Callback for package in _PACKAGES)):  # type: ignore[misc]
     """Counts what each step returns, and logs the metrics of all ranks' rows once an epoch.
 
-    A step takes part by returning a dict with "truth", and "pred" or "scores"; "weights" and "by"
-    are optional. Metrics are logged as "val/f1.macro", as "val/1/f1.macro" for the second of
-    several data loaders, and as "val/region/EU/f1.macro" for a group. `last_snapshots` holds each
-    loader's latest epoch, under "val" or "val/1". Loaders in a dict go by their names too.
+    A step takes part by returning a dict with "truth", and "pred" or "scores"; "weights", "by"
+    and "cluster" are optional. Metrics are logged as "val/f1.macro", as "val/1/f1.macro" for the
+    second of several data loaders, and as "val/region/EU/f1.macro" for a group. `last_snapshots`
+    holds each loader's latest epoch, under "val" or "val/1". Loaders in a dict go by their names
+    too.
 
     Args:
         metrics: Names such as "accuracy", "f1.macro" or "recall[*]".
@@ -156,7 +157,7 @@ class LogMetrics(*(package.Callback for package in _PACKAGES)):  # type: ignore[
     ) -> None:
         counter = self._step_counter = self._step_counter or self._metrics.new_counter()
         counter.reset()
-        _update(counter, given | {"by": None})
+        _update(counter, given | {"by": None, "cluster": None})
         names = [stage]
         if stage != "train":
             names = _loaders_of(stage, getattr(trainer, f"{stage}_dataloaders"))[loader][0]

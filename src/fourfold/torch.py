@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sized
 from typing import TYPE_CHECKING, Any
 
 from fourfold.core.counter import BaseCounter, count_without_waiting, tally_of
+from fourfold.counting.clusters import with_clusters
 from fourfold.errors import FourfoldError, require, shown
 from fourfold.inputs.arrays import on_a_device
 from fourfold.inputs.columns import GivenColumns
@@ -28,6 +29,7 @@ def update(
     scores: Any = None,
     weights: Any = None,
     by: Any = None,
+    cluster: Any = None,
     wait: bool = True,
 ) -> None:
     """`counter.update`, with every argument by name, since torchmetrics has the opposite order.
@@ -40,9 +42,12 @@ def update(
         and isinstance(counter, BaseCounter)
         and on_a_device(pred if scores is None else scores)
     ):
+        by = with_clusters(by, cluster)
         count_without_waiting(counter, GivenColumns(truth, pred, scores, weights, by))
     else:
-        counter.update(truth, pred, scores=scores, weights=weights, by=by)
+        # A monitor takes no clusters.
+        ids = {} if cluster is None else {"cluster": cluster}
+        counter.update(truth, pred, scores=scores, weights=weights, by=by, **ids)
     if "accelerate" in sys.modules and _is_distributed():
         note_batch(counter, truth)
 

@@ -42,6 +42,11 @@ WORKLOADS = {
         LOGITS | {"curves": False},
         lambda x: x | {"by": x["truth"] % 2},
     ),
+    "clusters": (
+        ff.ConfusionCounter,
+        LOGITS,
+        lambda x: x | {"cluster": torch.arange(len(x["truth"])) // 3 - 5},
+    ),
     "one score": (
         ff.ConfusionCounter,
         LOGITS | {"limits": ff.Limits(sketch_bins=64)},

@@ -99,7 +99,11 @@ def assert_alike(ours, hosts, tolerance):
     assert ours.header.meaning(ours.rows > 0) == hosts.header.meaning(hosts.rows > 0)
     assert ours.header.hints == hosts.header.hints
     for name in ("cells", "outcomes", "sizes", "ranking"):
-        assert not hasattr(hosts, name) or getattr(ours, name).same_as(getattr(hosts, name)), name
+        if theirs := getattr(hosts, name, None):
+            mine = getattr(ours, name)
+            assert mine.same_as(theirs), name
+            mine, theirs = (getattr(x, "cells", x).weight_pairs()[:, 2] for x in (mine, theirs))
+            np.testing.assert_allclose(mine, theirs, rtol=1e-12, err_msg=name)
     assert (ours.scores is None) == (hosts.scores is None)
     for part in ("whole", "groups") if hosts.scores else ():
         mine, theirs = getattr(ours.scores, part), getattr(hosts.scores, part)
@@ -107,6 +111,7 @@ def assert_alike(ours, hosts, tolerance):
             continue
         near = {"rtol": tolerance, "atol": tolerance}
         np.testing.assert_allclose(mine.sums.sum(-1), theirs.sums.sum(-1), **near)
+        np.testing.assert_allclose(mine.squares, theirs.squares, **near)
         np.testing.assert_allclose(mine.excess, theirs.excess, **near)
         np.testing.assert_allclose(mine.calibration.sum(-1), theirs.calibration.sum(-1), **near)
         layout = hosts.header.layout

@@ -82,7 +82,7 @@ class DeviceBatch(NamedTuple):
 
 
 def _has_foreign(columns: Iterable[object]) -> bool:
-    return any([on_a_device(x) for x in columns if x is not None and not isinstance(x, Tensor)])
+    return any(on_a_device(x) for x in columns if x is not None and not isinstance(x, Tensor))
 
 
 def _zeros_like(tensor: Tensor) -> Array:

@@ -120,17 +120,18 @@ def one_score_sums(cells: Tensor, scores: Tensor, summariser: Summariser) -> dic
     steps = summariser.running_sums().calibration.shape[1]
     programs = min(-(-len(cells) // _SUMS.scores), _SUM_PROGRAMS)
     counts = cells.new_empty((programs, CELLS), dtype=torch.int64)
-    losses = cells.new_empty((programs, RANKS + 1), dtype=torch.float64)
+    losses = cells.new_empty((programs, 2 * RANKS + 1), dtype=torch.float64)
     calibration = losses.new_zeros((programs, max(steps, 1), 3))
     sums_kernel[(programs,)](
         *(cells, scores, counts, losses, calibration, len(cells), summariser.score_type),
         *(steps, max(_power_of_two(2 * steps + 1), 32), _SUMS.scores),
         num_warps=_SUMS.warps,
     )
-    losses = losses.sum(0, keepdim=True)
-    parcel = {"cells": counts.sum(0, keepdim=True), "sums": losses[:, :RANKS]}
+    sums, squares, excess = losses.sum(0, keepdim=True).split(RANKS, 1)
+    parcel = {"cells": counts.sum(0, keepdim=True), "sums": sums}
+    parcel["squares"] = torch.stack([sums, squares], 2)
     if summariser.score_type == "logit":
-        parcel["excess"] = losses[:, RANKS]
+        parcel["excess"] = excess[0]
     return parcel | ({"calibration": calibration.sum(0, keepdim=True)} if steps else {})
 
 

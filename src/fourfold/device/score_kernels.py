@@ -51,6 +51,12 @@ def _one_score_losses(truth: tl.tensor, score: tl.tensor, TYPE: tl.constexpr):
     return loss, error, hinge, confidence
 
 
+@triton.jit
+def _with_squares(total: tl.tensor, squares: tl.tensor, values: tl.tensor, counted: tl.tensor):
+    values = tl.where(counted, values, 0)
+    return total + values, squares + values * values
+
+
 @triton.jit(do_not_specialize=["rows"])
 def sums_kernel(
     cells: tl.tensor,
@@ -67,6 +73,7 @@ def sums_kernel(
     """Each program has its own row of the counts, the losses and the STEPS cells of calibration."""
     program, zeros = tl.program_id(0), tl.zeros([ROWS], tl.float64)
     log_loss, brier, hinges, excess, start = zeros, zeros, zeros, zeros, program * ROWS
+    log_loss_squares, brier_squares, hinge_squares = zeros, zeros, zeros
     by_cell, by_outcome = tl.zeros([32], tl.int32), tl.zeros([BINS], tl.int32)
     least, greatest = tl.full([], _LEAST_LOSS, tl.float64), tl.full([], _GREATEST_LOSS, tl.float64)
     calibration += program * STEPS * 3
@@ -76,10 +83,11 @@ def sums_kernel(
         loss, error, hinge, confidence = _one_score_losses(truth, score, TYPE)
         counted = cell >= _COUNTED
         by_cell += tl.histogram(cell, 32)
-        hinges += tl.where(counted, hinge, 0)
+        hinges, hinge_squares = _with_squares(hinges, hinge_squares, hinge, counted)
         if TYPE != "raw":
-            log_loss += tl.where(counted, tl.minimum(tl.maximum(loss, least), greatest), 0)
-            brier += tl.where(counted, error * error, 0)
+            clipped = tl.minimum(tl.maximum(loss, least), greatest)
+            log_loss, log_loss_squares = _with_squares(log_loss, log_loss_squares, clipped, counted)
+            brier, brier_squares = _with_squares(brier, brier_squares, error * error, counted)
             below = tl.floor(confidence * STEPS)
             step = below.to(tl.int32) - (confidence <= below / STEPS).to(tl.int32)
             step = tl.minimum(tl.maximum(step, 0), STEPS - 1)
@@ -92,11 +100,14 @@ def sums_kernel(
     places, bins = tl.arange(0, 32), tl.arange(0, BINS)
     tl.store(counts + program * _CELLS + places, by_cell, mask=places < _CELLS)
     tl.store(calibration + 3 * (bins // 2) + bins % 2, by_outcome, mask=bins < 2 * STEPS)
-    losses += program * 4
+    losses += program * 7
     tl.store(losses, tl.sum(log_loss, 0))
     tl.store(losses + 1, tl.sum(brier, 0))
     tl.store(losses + 2, tl.sum(hinges, 0))
-    tl.store(losses + 3, tl.sum(excess, 0))
+    tl.store(losses + 3, tl.sum(log_loss_squares, 0))
+    tl.store(losses + 4, tl.sum(brier_squares, 0))
+    tl.store(losses + 5, tl.sum(hinge_squares, 0))
+    tl.store(losses + 6, tl.sum(excess, 0))
 
 
 @triton.jit

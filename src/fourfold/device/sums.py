@@ -60,12 +60,18 @@ def summed(terms: ScoreTerms[Tensor], weights: Tensor, summariser: Summariser) -
         return torch.where(counts, values.reshape(-1, sets), 0).clamp(0, most).long()
 
     sums = weights.new_zeros((sets, RANKS + summariser.ranks))
+    squares = sums.new_zeros((*sums.shape, 2))
     for place, losses in terms.losses.items():
-        sums[:, place] = weighed(losses).sum(0)
+        sums[:, place] = (losses := weighed(losses)).sum(0)
+        squares[:, place, 0], squares[:, place, 1] = (
+            (losses * weights).sum(0),
+            losses.square().sum(0),
+        )
     if terms.ranks is not None:
-        ranks = whole(terms.ranks, summariser.ranks).flatten()
-        sums[0, RANKS:] = added_up(ranks, weights.flatten(), summariser.ranks + 1)[:-1]
-    parcel = {"sums": sums}
+        ranks, size = whole(terms.ranks, summariser.ranks).flatten(), summariser.ranks + 1
+        sums[0, RANKS:] = added_up(ranks, weights.flatten(), size)[:-1]
+        squares[0, RANKS:] = added_up(ranks, weights.flatten().square(), size)[:-1, None]
+    parcel = {"sums": sums, "squares": squares}
     if terms.excess is not None:
         parcel["excess"] = weighed(terms.excess).sum(0)
     if terms.confidence is not None:
@@ -90,4 +96,5 @@ def landed_sums(parcel: dict[str, Array], summariser: Summariser) -> ScoreTally:
     calibration = as_pairs(parcel["calibration"]) if "calibration" in parcel else blank.calibration
     excess = np.array(parcel.get("excess", blank.excess))
     sums = settle_overflow(as_pairs(parcel["sums"]))
-    return ScoreTally(Summaries(summariser.no_sketches(), sums, calibration, excess))
+    squares = np.array(parcel["squares"])
+    return ScoreTally(Summaries(summariser.no_sketches(), sums, calibration, excess, squares))

@@ -28,7 +28,7 @@ from fourfold.tally.cells import Cells, pack
 from fourfold.tally.joint_cells import JointCells
 from fourfold.tally.merge import merge
 from fourfold.tally.settings import Settings
-from fourfold.tally.sums import as_pairs
+from fourfold.tally.sums import as_pairs, as_weights
 
 _OUTCOMES = (EXTRA, MISSED, HIT)
 
@@ -113,8 +113,10 @@ class MultilabelForm(Form):
         parcel["label rows"] = torch.stack([(outcomes == x).sum(0) for x in _OUTCOMES], 1)
         given = page["weights"].masked_fill(~counts, 0) if "weights" in page else None
         if given is not None:
-            sums = [((outcomes == x) * given[:, None]).sum(0) for x in _OUTCOMES]
-            parcel |= {"weights": given, "label weights": torch.stack(sums, 1)}
+            parcel["weights"] = given
+            for name, values in {"label weights": given, "label squares": given.square()}.items():
+                sums = [torch.where(outcomes == x, values[:, None], 0).sum(0) for x in _OUTCOMES]
+                parcel[name] = torch.stack(sums, 1)
         if (summariser := self.summariser) is None:
             return parcel, sketch
         weights, truth = counts.double() if given is None else given, outcomes >= MISSED
@@ -153,17 +155,21 @@ class MultilabelForm(Form):
             sides = outcomes >> 1, outcomes & 1
             return count_rows(LabelSetBatch(header, len(kept), *sides, scores, weights, groups))
         label, outcome = found = parcel["label rows"].nonzero()
-        sums = None if weights is None else as_pairs(parcel["label weights"][found])
+        sums = None
+        if weights is not None:
+            sums = as_weights(parcel["label weights"][found], parcel["label squares"][found])
         by_label = Cells(pack(None, label, outcome + EXTRA), parcel["label rows"][found], sums)
         sizes = Cells(
-            cells[kept] - COUNTED, rows[kept], None if weights is None else as_pairs(weights)
+            cells[kept] - COUNTED, rows[kept], None if weights is None else as_weights(weights)
         )
         tally = MultilabelTally(header, by_label, JointCells.collect(None, sizes))
         if self.summariser is None:
             return tally
         metrics = np.arange(len(RANKING_METRICS))
         ranking = Cells(
-            pack(None, metrics, 0), 0 * metrics + sizes.total_rows, as_pairs(parcel["ranking"])
+            pack(None, metrics, 0),
+            0 * metrics + sizes.total_rows,
+            as_pairs(parcel["ranking"]),
         )
         return replace(tally, ranking=ranking, scores=landed_sums(parcel, self.summariser))
 

@@ -23,10 +23,10 @@ from fourfold.inputs.labels import GroupKey, Label
 from fourfold.kinds.confusion.accumulator import ConfusionAccumulator
 from fourfold.kinds.confusion.staging.staged import CountedRows, StagedSlices
 from fourfold.tally.cells import Ints
-from fourfold.tally.header import Hints, common_layout, require_same_shape
+from fourfold.tally.header import Hints, common_layout, limits_for_scores, require_same_shape
 from fourfold.tally.scores import ScoreTally
 from fourfold.tally.settings import ScoreLayout, Settings
-from fourfold.tally.sums import Floats, as_pairs
+from fourfold.tally.sums import Floats, as_weights
 from fourfold.tally.vocabulary import require_fit
 
 _WIDEST_SPAN = 1 << 21
@@ -54,7 +54,8 @@ class ConfusionForm(Form):
         self.outline = self.by, layout, self.predicted, classes[0] if layout is None else classes
         self.recorder = None
         if layout is not None and scores is not None and settings.score_type is not None:
-            self.recorder = ScoreRecorder(settings, self.limits, layout, bool(self.by))
+            limits = limits_for_scores(self.limits, self.by, layout.columns)
+            self.recorder = ScoreRecorder(settings, limits, layout, bool(self.by))
             self.summariser = self.recorder.summariser
             if columns > 1 and (self.reduces or not settings.curves):
                 self.columns["stats"] = (STATS,), widest_float(self.device)
@@ -127,6 +128,7 @@ class ConfusionForm(Form):
         parcel = {"cells": cells} | ({} if given is None else {"weights": weights})
         if size <= len(cells):
             parcel["cells"] = torch.ones_like(cells)
+            parcel |= {} if given is None else {"weight squares": given.square()}
             parcel = {name: added_up(cells, values, size)[None] for name, values in parcel.items()}
         if (summariser := self.summariser) is None:
             return parcel, sketch
@@ -154,11 +156,13 @@ class ConfusionForm(Form):
         (accumulator.commit_promised if self.reduces else accumulator.commit)(staged)
 
     def _landed_rows(self, parcel: Landed) -> "_LandedRows":
-        cells, weights = parcel["cells"], parcel.get("weights")
+        cells, weights, squares = parcel["cells"], parcel.get("weights"), None
         entries, rows = np.arange(len(cells)), np.ones(len(cells), np.int64)
         if cells.ndim == 2:
             entries, cells = found = cells.nonzero()
-            rows, weights = parcel["cells"][found], None if weights is None else weights[found]
+            rows = parcel["cells"][found]
+            if weights is not None:
+                weights, squares = weights[found], parcel["weight squares"][found][cells >= COUNTED]
         kept = cells >= COUNTED
         truth, pred = np.divmod(cells[kept] - COUNTED, self.rule.side)
         entries, weights = entries[kept], None if weights is None else weights[kept].astype(float)
@@ -185,7 +189,7 @@ class ConfusionForm(Form):
             skipped_in(cells, rows),
             self.booleans,
             scored,
-            (rows[kept], None if weights is None else as_pairs(weights)),
+            (rows[kept], None if weights is None else as_weights(weights, squares)),
             [groups, places[truth], places[pred]],
         )
 
