@@ -58,7 +58,11 @@ def test_values_are_those_of_groups(frame, metric):
 
 
 def test_the_q_value_is_fishers_corrected():
-    rows = {"g": ["a"] * 50 + ["b"] * 150, "y": [1] * 200, "p": ([0] * 15 + [1] * 35) + [0] * 15 + [1] * 135}
+    rows = {
+        "g": ["a"] * 50 + ["b"] * 150,
+        "y": [1] * 200,
+        "p": ([0] * 15 + [1] * 35) + [0] * 15 + [1] * 135,
+    }
     (found,) = ff.find_slices(rows, "y", "p")
     assert found.q_value == pytest.approx(2 * fisher_exact([[15, 35], [15, 135]], "greater")[1])
 
@@ -74,7 +78,12 @@ def test_scores_words_skipped_rows_and_filters(frame):
 
 def test_one_unlucky_user_is_no_weak_slice():
     users = np.arange(40).repeat(100)
-    rows = {"user": users, "town": users // 4, "y": 0 * users, "p": (users == 7) | (np.arange(4_000) % 10 == 0)}
+    rows = {
+        "user": users,
+        "town": users // 4,
+        "y": 0 * users,
+        "p": (users == 7) | (np.arange(4_000) % 10 == 0),
+    }
     assert ff.find_slices(rows, "y", "p", among="town")[0].key == {"town": 1}
     assert ff.find_slices(rows, "y", "p", among="town", cluster="user") == []
 

@@ -112,7 +112,7 @@ def test_broadcasts_over_groups_and_replicates(metric, weighted):
 def test_has_an_interval_or_says_why_not(metric, extra):
     random, name = np.random.default_rng(0), example_of(metric)
     if metric.needs == "images":
-        counter, columns = ff.SegmentationCounter(), people.items(20, 3)(random, 60)
+        counter, columns = ff.SegmentationCounter(), people.items(20, 2)(random, 60)
     elif metric.needs == "multilabel":
         counter = ff.MultilabelCounter(score_type="probability")
         columns = people.label_sets(4, 1)(random, 60)
@@ -129,4 +129,6 @@ def test_has_an_interval_or_says_why_not(metric, extra):
     for each in [name, *(f"{name}.{average}" for average in metric.averages)]:
         (low, high), (wide_low, wide_high) = s.interval(each, 0.8), s.interval(each, 0.99)
         assert wide_low <= low <= s.metric(each) <= high <= wide_high
-        assert low < high or metric.name == "rows"
+        # The classes' shares of the rows always add up to 1.
+        is_fixed = each != name and metric.name in ("prevalence", "selection_rate")
+        assert low < high or is_fixed or metric.name == "rows"

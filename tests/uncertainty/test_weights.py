@@ -28,14 +28,12 @@ def test_weights_for_classes_leave_recall_as_sure_as_it_was():
     assert s.interval("recall") == pytest.approx(counted(weights=None).interval("recall"))
 
 
-@pytest.mark.parametrize("name", NAMES[:-1])
-def test_the_width_is_a_bootstraps(name):
-    random = np.random.default_rng(1)
-    values = [
-        counted(weights=ROWS["weights"] * random.exponential(size=3_000)).metric(name)
-        for _ in range(100)
-    ]
-    assert np.ptp(counted().interval(name)) == pytest.approx(3.92 * np.std(values), rel=0.25)
+def test_the_widths_are_a_bootstraps():
+    random = np.random.default_rng(5)
+    draws = [counted(weights=ROWS["weights"] * random.exponential(size=3_000)) for _ in range(250)]
+    for name in NAMES[:-1]:
+        width = 3.92 * np.std([each.metric(name) for each in draws])
+        assert np.ptp(counted().interval(name)) == pytest.approx(width, rel=0.2)
 
 
 def test_intervals_survive_merging_saving_and_thresholds(tmp_path):
@@ -49,7 +47,12 @@ def test_intervals_survive_merging_saving_and_thresholds(tmp_path):
 
 def test_what_lacks_its_squares_says_so():
     old = ff.load(Path(__file__).parents[1] / "snapshot/saved/format-1/confusion.fourfold")
-    for s in (old, old + old, ff.Snapshot.from_matrix([[1.5, 1], [1, 2]]), counted(weights=[1e-200] * 3_000)):
+    for s in (
+        old,
+        old + old,
+        ff.Snapshot.from_matrix([[1.5, 1], [1, 2]]),
+        counted(weights=[1e-200] * 3_000),
+    ):
         with pytest.raises(ff.FourfoldError, match="squares of the weights were not kept"):
             s.interval("accuracy")
         assert "squares of the weights" in s.report(level=0.95)

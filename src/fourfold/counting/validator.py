@@ -10,7 +10,7 @@ from fourfold.inputs.arrays import Array
 from fourfold.inputs.columns import Column
 from fourfold.inputs.labels import GroupKey, KeyPart, Label, NotALabel, TooMany, as_key, as_label
 from fourfold.inputs.row_rules import miss_advice, missing_problem
-from fourfold.inputs.spelling import TextLabelRules, parse_label
+from fourfold.inputs.spelling import TextLabelRules, parse_flag, parse_label
 from fourfold.limits import ID_HINT, Limits, check_limit
 from fourfold.tally.settings import ScoreLayout, Settings
 from fourfold.tally.vocabulary import ignore_advice
@@ -142,6 +142,9 @@ class LabelValidator:
         value = as_key(value) if isinstance(value, bytes | str) else as_label(value)
         if (text := self.text_rules.clean(value)) is None or self._text:
             return text
+        classes = self._declared or (layout.classes if layout else ())
+        if text in ("t", "f") and len(classes) == 2 and {*classes} <= {0, 1, None}:
+            text = str(parse_flag(text)).lower()
         meaning = parse_label(text)
         if self._declared is not None:
             return meaning

@@ -15,7 +15,7 @@ from fourfold.inputs.coding import encode
 from fourfold.inputs.columns import Column
 from fourfold.inputs.label_cells import labels_in
 from fourfold.inputs.labels import NotALabel, as_label
-from fourfold.inputs.spelling import MISSING_WORDS, parse_label
+from fourfold.inputs.spelling import MISSING_WORDS, parse_flag
 from fourfold.kernels.multilabel import read_flags
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def flag_of(value: object) -> int:
     except NotALabel:
         return INVALID
     if isinstance(label, str):
-        label = None if label.strip() in MISSING_WORDS else parse_label(label.strip())
+        label = None if label.strip() in MISSING_WORDS else parse_flag(label.strip())
     return ABSENT if label is None else int(label) if label in (0, 1) else INVALID
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fourfold.errors import FourfoldError, listed, option, shown
 from fourfold.inputs.labels import Label, checked_label
-from fourfold.inputs.spelling import parse_label
+from fourfold.inputs.spelling import parse_flag, parse_label
 from fourfold.tally.naming import label_key
 from fourfold.tally.settings import Settings
 
@@ -89,6 +89,10 @@ class Classes:
                 return self._positions[meaning]
         if label in self._by_name:
             return self._by_name[label]
+        if self.labels[:2] == (False, True) and isinstance(self.labels[0], bool):
+            label = parse_flag(label)
+            if isinstance(label, bool):
+                return int(label)
         names = self.settings.names
         is_known = self.positive in (label, parse_label(label))
         return ABSENT if is_known or label in names.values() or label_key(label) in names else None

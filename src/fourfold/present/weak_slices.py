@@ -66,8 +66,13 @@ def _blocks(found: SliceSearch, slices: Sequence[Any]) -> list[Block]:
         blocks.append(
             f"On average, {100 * (1 - found.level):.3g}% or less of such a list is chance."
         )
-    else:
+    elif found.tested:
         blocks.append("No slice is weaker than chance explains.")
+    else:
+        blocks[1] = (
+            "Nothing was tested: no column to search has a value with 30 rows that "
+            f"{found.metric} is a share of."
+        )
     if found.left_out:
         reasons = (f"  {shown(column)}, since {why}" for column, why in found.left_out.items())
         blocks.append("\n".join(["Left out:", *reasons]))

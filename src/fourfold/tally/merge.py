@@ -89,7 +89,10 @@ def _typed_header(header: Header, may_join: bool, beside: Sequence[Header]) -> H
         _refuse_scores_as_labels(texts)
     classes = layout.classes if layout else ()
     fixed = [parse_label(x) for x in (*classes, settings.positive) if x is not None]
-    meanings = typed_labels(texts)
+    # Options that call the labels t and f must go on finding them.
+    meanings = typed_labels(
+        texts, letters={"t", "f"}.isdisjoint([*settings.names, *settings.exclude])
+    )
     as_text = (
         any(isinstance(label, str) for other in beside for label in other.labels[:2])
         or any(isinstance(label, str) for label in (*meanings[:1], *fixed))
@@ -119,7 +122,7 @@ def _typed_header(header: Header, may_join: bool, beside: Sequence[Header]) -> H
 
 def _typed_parts(column: Sequence[KeyPart]) -> list[KeyPart]:
     texts = [str(part) for part in set(column) if part is not None]
-    known: dict[KeyPart, KeyPart] = dict(zip(texts, typed_labels(texts), strict=True))
+    known: dict[KeyPart, KeyPart] = dict(zip(texts, typed_labels(texts, letters=True), strict=True))
     return [known.get(part, part) for part in column]
 
 
