@@ -5,6 +5,7 @@ The inputs take about 6 GB, and are kept in FOURFOLD_BENCH_DATA or else in the t
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -26,6 +27,7 @@ GROUP = 1_000_000
 NAMES = pa.array(
     ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 )
+COUNTRIES = pa.array(["BR", "DE", "IN", "JP", "US"])
 QUERY = "SELECT y_true, y_pred, count(*) FROM {reader}('{path}') GROUP BY ALL"
 # A child's own high-water mark: getrusage would also count what its parent held before exec.
 PEAK = """
@@ -79,28 +81,43 @@ def parquet_file(rows, text=False, group_rows=GROUP):
     return path
 
 
-def csv_file(rows):
-    """An id, two labels and a score: about 18 bytes a row."""
+def shards(files=100):
+    """A million rows each. Every row group holds every country, so no statistics can skip one."""
+
+    def write(folder):
+        folder.mkdir(exist_ok=True)
+        for index, table in enumerate(groups(min(files, 16) * GROUP)):
+            country = COUNTRIES.take(np.random.default_rng(100 + index).integers(0, 5, GROUP))
+            pq.write_table(table.append_column("country", country), folder / f"{index}.parquet")
+        for index in range(16, files):
+            shutil.copy(folder / f"{index % 16}.parquet", folder / f"{index}.parquet")
+
+    return cached(f"shards-{files}", write)
+
+
+def text_file(rows, form="csv"):
+    """An id, two labels and a score: about 18 bytes a row in CSV, and 50 in JSON Lines."""
 
     def write(path):
         random = np.random.default_rng(0)
         with path.open("wb") as file:
             for index, table in enumerate(groups(rows)):
-                frame = pl.from_arrow(table).select(
-                    id=pl.int_range(index * GROUP, (index + 1) * GROUP),
-                    y_true="y_true",
-                    y_pred="y_pred",
-                    score=pl.Series(random.random(GROUP)),
-                )
-                frame.write_csv(file, include_header=index == 0, float_precision=2)
+                table = table.add_column(0, "id", [np.arange(GROUP) + index * GROUP])
+                table = table.append_column("score", [random.random(GROUP).round(2)])
+                if form == "csv":
+                    pl.from_arrow(table).write_csv(
+                        file, include_header=index == 0, float_precision=2
+                    )
+                else:
+                    pl.from_arrow(table).write_ndjson(file)
 
-    return cached(f"int-{rows}.csv", write)
+    return cached(f"int-{rows}.{form}", write)
 
 
 WORKLOADS = {
     "Parquet, 200M rows, integer labels": (lambda: parquet_file(200_000_000), 200_000_000, 1.8),
     "Parquet, 200M rows, string labels": (lambda: parquet_file(200_000_000, True), 200_000_000, 3),
-    "CSV, 50M rows, 900 MB": (lambda: csv_file(50_000_000), 50_000_000, 1.5),
+    "CSV, 50M rows, 900 MB": (lambda: text_file(50_000_000), 50_000_000, 1.5),
 }
 
 
@@ -160,7 +177,7 @@ def test_whole_process(record, workload):
     [
         ("Parquet", parquet_file, 100_000_000),
         ("one row group", lambda rows: parquet_file(rows, group_rows=rows), 100_000_000),
-        ("CSV", csv_file, 5_000_000),
+        ("CSV", text_file, 5_000_000),
     ],
     ids=["parquet", "one_row_group", "csv"],
 )

@@ -145,7 +145,6 @@ def _spoil(path, groups):
         ("score", "score >= 0.7", "score > 0.65"),
     ],
 )
-@pytest.mark.xfail(reason="needs the statistics of Parquet")
 def test_row_groups_that_cannot_match_are_not_read(tmp_path, column, where, condition):
     pq.write_table(TABLE.sort_by(column), path := tmp_path / "t.parquet", row_group_size=100)
     _spoil(path, [0, 1, 5, *[29] * (column != "row")])
@@ -161,7 +160,6 @@ def test_a_fault_keeps_its_row_number_after_skipped_rows(tmp_path):
         chosen(tmp_path / "t.parquet", "k = 1")
 
 
-@pytest.mark.xfail(reason="needs the statistics of Parquet")
 def test_partitions_that_cannot_match_are_counted_and_not_read(tmp_path):
     pq.write_to_dataset(TABLE, tmp_path, partition_cols=["day"])
     for path in tmp_path.glob("day=2026-09-*/*"):

@@ -9,7 +9,7 @@ from fourfold.counting.clusters import with_clusters
 from fourfold.errors import FourfoldError, listed, option
 from fourfold.inputs.columns import GivenColumns
 from fourfold.io.plan import Plan
-from fourfold.io.rows import BatchStream, ColumnBatch
+from fourfold.io.rows import REPEATS, BatchStream, ColumnBatch
 from fourfold.io.types import as_grid
 from fourfold.tally.protocol import T
 
@@ -45,6 +45,10 @@ class ColumnRoles(Generic[T]):
         """The counter's options, with their labels named as the source will give them."""
         return self.plan.request.settings(self.plan.text_rules, self.plan.has_numeric_labels)
 
+    def takes_repeats(self, accumulator: Accumulator[T, Any]) -> bool:
+        """Whether a batch may come as its distinct rows, with their numbers under REPEATS."""
+        return False
+
     def regrouped(self, rows: BatchStream) -> BatchStream:
         """For a kind whose rows must not be parted just anywhere."""
         return rows
@@ -60,6 +64,8 @@ class ColumnRoles(Generic[T]):
         by = self.plan.columns(batch, "by") or None
         for ids in self.plan.columns(batch, "cluster").values():
             by = with_clusters(by, ids, threads=1)
+        if REPEATS in batch.columns:
+            given["repeats"] = batch.columns[REPEATS].to_numpy()
         return GivenColumns(**given, by=by)
 
     def several(self, role: str, columns: dict[str, Any]) -> object:

@@ -10,6 +10,7 @@ from fourfold.core.roles import ColumnRoles
 from fourfold.core.snapshot import AnySnapshot, reader_of
 from fourfold.counting.accumulator import Accumulator
 from fourfold.errors import FourfoldError, option, shown, warn, worded
+from fourfold.files.folding import RowFolder
 from fourfold.io.derived.bands import band_advice
 from fourfold.io.derived.filtering import as_filtered
 from fourfold.io.plan import Plan
@@ -60,9 +61,16 @@ class SourceCounter(Generic[T]):
             if inspect is not None:
                 inspect(batch)
 
-        rows = self.roles.regrouped(self.plan.rows(inspect is not None, progress))
-        rows.scan(add, self.plan.request.threads, progress)
-        tally, plan = self.accumulator.freeze(), self.plan
+        plan = self.plan
+        if inspect is None and self.roles.takes_repeats(self.accumulator):
+            rows = plan.stored_rows(progress=progress)
+            folder = RowFolder(lambda batch: add(kept) if (kept := plan.refined(batch)) else None)
+            rows.scan(folder.add, plan.request.threads, progress)
+            folder.finish()
+        else:
+            rows = self.roles.regrouped(plan.rows(inspect is not None, progress))
+            rows.scan(add, plan.request.threads, progress)
+        tally = self.accumulator.freeze()
         skipped = total_skipped(tally.header.skipped, rows.skipped, plan.left_out)
         names = sorted({name for source in plan.sources for name in source.short_names})
         periods = plan.periods.seen if plan.periods else None

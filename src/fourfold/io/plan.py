@@ -47,6 +47,7 @@ class Plan(ExitStack):
         self.clauses: dict[str, Clause] = {}
         self.left_out = Counter[str]()
         """The rows that were read and failed a clause."""
+        self._lock = threading.Lock()
         self.periods: PeriodColumn | None = None
         self._groupers: dict[str, Callable[[Array], Array]] = {}
         """By key, what makes groups of a column's values."""
@@ -270,21 +271,22 @@ class Plan(ExitStack):
 
     def rows(self, numbered: bool = False, progress: Progress | None = None) -> BatchStream:
         """Call once. `numbered` adds the columns "file" and "row", for the first source."""
-        rows = self._side_by_side(numbered, progress)
+        rows = self.stored_rows(numbered, progress)
         if not self.clauses and not self._groupers:
             return rows
-        lock = threading.Lock()
 
         def derived(part: Part) -> Iterator[ColumnBatch]:
-            for batch in part():
-                counts = Counter[str]()
-                kept = kept_rows(batch, list(self.clauses), counts, self._blank_lines(batch))
-                with lock:
-                    self.left_out.update(counts)
-                if kept is not None:
-                    yield self._grouped(kept)
+            return filter(None, map(self.refined, part()))
 
         return replace(rows, parts=(partial(derived, part) for part in rows.parts))
+
+    def refined(self, batch: ColumnBatch) -> ColumnBatch | None:
+        """A batch of `stored_rows`, filtered, and with its bands and periods. None if empty."""
+        counts = Counter[str]()
+        kept = kept_rows(batch, list(self.clauses), counts, self._blank_lines(batch))
+        with self._lock:
+            self.left_out.update(counts)
+        return None if kept is None else self._grouped(kept)
 
     def _blank_lines(self, batch: ColumnBatch) -> np.ndarray | None:
         """The rows that end sentences, which no filter may take away."""
@@ -303,7 +305,8 @@ class Plan(ExitStack):
                 raise FourfoldError(f"{place}: column {name} {fault.problem}") from None
         return replace(batch, columns=columns)
 
-    def _side_by_side(self, numbered: bool, progress: Progress | None) -> BatchStream:
+    def stored_rows(self, numbered: bool = False, progress: Progress | None = None) -> BatchStream:
+        """In place of `rows`, for a caller that has each batch `refined` itself."""
         skipped = Counter[str]()
         # Rows that pair or that are numbered must all be read.
         may_skip = bool(self.clauses) and len(self._wanted) == 1 and not numbered

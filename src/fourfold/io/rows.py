@@ -1,12 +1,14 @@
 """Rows in batches, whatever they are read from, and the ways to go through them."""
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
+from queue import SimpleQueue
 from typing import TypeAlias
 
 import numpy as np
@@ -17,7 +19,10 @@ from fourfold.io.table import Array
 from fourfold.kernels.runtime.pool import usable_cores
 
 # Each thread holds a block and its columns, so memory would otherwise grow with the machine.
-_MOST_THREADS = 8
+_MOST_THREADS = 32
+
+REPEATS = "repeats"
+"""The key of a column that says how many rows each one stands for, in a batch that has it."""
 
 Progress: TypeAlias = Callable[[int, float | None], None]
 """Told the rows so far, and the share of the input that is done, where that is known."""
@@ -101,34 +106,61 @@ class BatchStream:
             for part in self.parts:
                 read(part)
             return
-        with ThreadPoolExecutor(threads, "fourfold-read") as pool:
-            try:
-                for future in _submitted(self.parts, lambda x: pool.submit(read, x), threads + 2):
-                    future.result()
-            finally:
-                is_over.set()
+        _read_on_threads(self.parts, read, threads, is_over)
 
 
-def _submitted(
-    parts: Iterator[Part], submit: Callable[[Part], Future[None]], most: int
-) -> list[Future[None]]:
-    """Submit parts until one fails, and give, in order, those that may yet prove to have failed.
+def _read_on_threads(
+    parts: Iterator[Part], read: Callable[[Part], None], threads: int, is_over: threading.Event
+) -> None:
+    """Start parts until one fails, and raise the earliest fault.
 
     The caller's thread makes the parts, so that it alone touches a stream and hears Ctrl-C.
+    Futures would do, but waiting on them holds the GIL for as long as reading a part does.
     """
-    running: list[Future[None]] = []
-    try:
-        for part in parts:
-            running.append(submit(part))
-            done = wait(running, None if len(running) >= most else 0, FIRST_COMPLETED).done
-            if any(future.exception() for future in done):
-                break
-            running = [future for future in running if future not in done]
-    except Exception as error:
-        # A fault in making parts comes after those that were made.
-        running.append(Future())
-        running[-1].set_exception(error)
-    return running
+    waiting: SimpleQueue[tuple[int, Part] | None] = SimpleQueue()
+    finished: SimpleQueue[tuple[int, BaseException | None]] = SimpleQueue()
+    running: set[int] = set()
+    faults: dict[int, BaseException] = {}
+
+    def work() -> None:
+        while task := waiting.get():
+            try:
+                read(task[1])
+                finished.put((task[0], None))
+            except BaseException as error:
+                finished.put((task[0], error))
+            del task
+
+    def hear_of_one() -> None:
+        number, fault = finished.get()
+        running.remove(number)
+        if fault is not None:
+            faults[number] = fault
+
+    workers: list[Future[None]] = []
+    with ThreadPoolExecutor(threads, "fourfold-read") as pool:
+        try:
+            try:
+                for number, part in enumerate(parts):
+                    running.add(number)
+                    waiting.put((number, part))
+                    if len(workers) < min(len(running), threads):
+                        workers.append(pool.submit(work))
+                    while running and (len(running) >= threads + 2 or not finished.empty()):
+                        hear_of_one()
+                    if faults:
+                        break
+            except Exception as error:
+                # A fault in making parts comes after those that were made.
+                faults[sys.maxsize] = error
+            while running and min(running) < min(faults, default=sys.maxsize):
+                hear_of_one()
+        finally:
+            is_over.set()
+            for _ in range(threads):
+                waiting.put(None)
+    if faults:
+        raise faults[min(faults)]
 
 
 def repeated(value: object, length: int) -> Array:

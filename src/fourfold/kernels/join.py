@@ -122,8 +122,9 @@ def join_events(
     out_lists: Integers,
     out_counts: Integers,
 ) -> None:
-    """Pair events by key, in order. `out_places` gets the entry of each new prediction, or -1.
+    """Pair events by key, in order.
 
+    `out_places` gets the entry of each new prediction, -2 minus that of each duplicate, or -1.
     An entry is gone once its pane is before `oldest`, or `memory` joins have followed its own.
     Nothing depends on whether it is still in the table, so tidying can be done at any time.
     """
@@ -177,6 +178,7 @@ def join_events(
             out_places[row] = entry
         else:
             counts[DUPLICATES] += 1
+            out_places[row] = -2 - entry
             continue
         counts[SERIAL] += not kind & NO_ID
         entries[entry, STATE] = 0 if kind & NO_ID else counts[SERIAL]

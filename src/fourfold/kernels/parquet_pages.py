@@ -11,11 +11,16 @@ from fourfold.kernels.runtime.intrinsics import address_of, load_at, on_stack
 from fourfold.kernels.runtime.jit import inline, kernel
 from fourfold.kernels.runtime.lanes import load_lanes, store_lanes
 
-# What is kept of each page: where its stored bytes lie, and its rows or its dictionary's entries.
-# Its body is at BODY, in the decompressed bytes if IS_PACKED and otherwise in the stored ones.
-# A page of the second version has LEVELS bytes of definition levels at START, apart from its body.
-START, SIZE, CHECKSUM, IS_DICTIONARY, VALUES, IS_PACKED, BODY, BODY_SIZE, LEVELS = range(9)
-FIELDS = 9
+UNCOMPRESSED, SNAPPY, JOINED = range(3)
+"""How pages are compressed. The bodies of JOINED ones are decompressed by the caller, together."""
+# What one call tells the next: the places reached in the stored and the decompressed bytes; the
+# rows that the chunk has left, and the entries of its dictionary, or -1; the labels so far, the
+# code of a null, or -1, and whether dictionaries have differed; the codes and checksums written.
+AT, JOINED_AT, ROWS_LEFT, ENTRIES, LABELS, NULL, ORDERS_DIFFER, FILLED, CHECKSUMS = range(9)
+STATE_FIELDS = 9
+# Why a call ended. The last two come with the size that is needed.
+PAUSED, NO_PAGE, GAVE_UP, NEEDS_CODES, NEEDS_BODY = range(5)
+MOST_LABELS = 1 << 13
 ABSENT = -(2**62)
 NO_CODE = 0xFFFF
 """Every true code is below 2**15, so that no union of their bits is this."""
@@ -29,6 +34,10 @@ _PLAIN, _PLAIN_DICTIONARY, _RLE, _RLE_DICTIONARY = 0, 2, 3, 8
 # The types of each struct's fields: a hex digit for each id, with id 0 on the right. 5 is an int32.
 _PAGE_FIELDS, _STATISTICS_FIELDS = 0xCC0C55550, 0x6118866880
 _DATA_FIELDS, _DICTIONARY_FIELDS, _DATA_V2_FIELDS = 0xC55550, 0x1550, 0xC15555550
+# What is kept of a page: where its stored bytes lie, and its rows or its dictionary's entries.
+# A page of the second version has _LEVELS bytes of definition levels at _START, before its body.
+_START, _END, _CHECKSUM, _KIND, _VALUES, _IS_PACKED, _BODY, _BODY_SIZE, _LEVELS = range(9)
+_BITS = np.array([0, 1], np.uint16)
 
 
 @inline
@@ -97,8 +106,42 @@ def _read_header(raw: Bytes, at: int, end: int, outer: Integers, inner: Integers
 
 
 @inline
-def _stands_alone(raw: Bytes, at: int, end: int, size: int) -> bool:
-    """Whether a Snappy body makes that many bytes from its own, and none from the page before."""
+def _read_page(raw: Bytes, at: int, is_compressed: bool, page: Integers) -> bool:
+    """Describe the page at `at`, if it is whole and of a usual kind."""
+    outer, inner = on_stack(np.int64, 8), on_stack(np.int64, 8)
+    start = _read_header(raw, at, len(raw) - SPARE, outer, inner)
+    kind, plain_size, size, rows = outer[1], outer[2], outer[3], inner[1]
+    levels, encoding, is_packed = 0, inner[2], is_compressed
+    if kind == _DATA_PAGE_V2:
+        levels, encoding, is_packed = inner[5], inner[4], is_compressed and inner[7] != 0
+        is_usual = inner[6] == 0 and inner[3] == rows and 0 <= inner[2] <= rows
+    else:
+        is_usual = kind == _DICTIONARY_PAGE or (inner[3] == _RLE and inner[4] != ABSENT)
+    usual_encoding = _PLAIN if kind == _DICTIONARY_PAGE else _RLE_DICTIONARY
+    if start < 0 or not is_usual or encoding not in (usual_encoding, _PLAIN_DICTIONARY):
+        return False
+    if not 0 <= levels <= size <= len(raw) - SPARE - start:
+        return False
+    if not (levels <= plain_size < 2**31 and 0 <= rows < 2**31):
+        return False
+    page[_START], page[_END], page[_CHECKSUM] = start, start + size, outer[4]
+    page[_KIND], page[_VALUES], page[_IS_PACKED] = kind, rows, is_packed and size > levels
+    page[_BODY], page[_BODY_SIZE] = start + levels, plain_size - levels
+    page[_LEVELS] = levels if kind == _DATA_PAGE_V2 else ABSENT
+    return bool(page[_IS_PACKED] or size == plain_size)
+
+
+@inline
+def _copy(source: Bytes, at: int, length: int, target: Bytes, to: int) -> None:
+    """It reads and writes up to SPARE bytes more."""
+    for done in range(0, length, SPARE):
+        store_lanes(target, to + done, load_lanes(source, at + done, SPARE))
+
+
+@inline
+def _unsnap(raw: Bytes, at: int, end: int, size: int, out: Bytes) -> bool:
+    """Decompress a Snappy body, which must make just `size` bytes."""
+    stated, at = _varint(raw, at, end)
     made = 0
     while at < end:
         word: int = np.int64(load_at(np.int64, address_of(raw) + at))  # type: ignore[assignment]
@@ -107,69 +150,102 @@ def _stands_alone(raw: Bytes, at: int, end: int, size: int) -> bool:
             extra = max(length - 60, 0)
             length = (after & (1 << 8 * extra) - 1) + 1 if extra else length
             at += 1 + extra + length
+            if at > end or made + length > size:
+                return False
+            _copy(raw, at - length, length, out, made)
         else:
             extra = 4 if kind == 3 else kind
             distance = after & (1 << 8 * extra) - 1
             if kind == 1:
                 length, distance = (word >> 2 & 7) + 4, distance | (word & 224) << 3
-            if distance > made:
+            if not 0 < distance <= made or made + length > size:
                 return False
+            if distance >= min(length, SPARE):
+                _copy(out, made - distance, length, out, made)
+            else:
+                for to in range(made, made + length):
+                    out[np.uint64(to)] = out[np.uint64(to - distance)]
             at += 1 + extra
         made += length
-    return at == end and made == size
+    return at == end and made == size == stated
 
 
 @kernel
-def collect_pages(
-    raw: Bytes,
-    most_values: int,
-    is_compressed: bool,
-    is_snappy: bool,
-    out_pages: Integers,
-    out: Bytes,
-) -> tuple[int, int, int, int]:
-    """Describe the whole pages that `raw` begins with, and join their compressed bodies, so that
-    one call decompresses all. Returns the pages, their values, and that call's sizes in and out.
-
-    A Snappy body loses its leading length. The last SPARE bytes of `raw` are only a margin.
+def join_bodies(raw: Bytes, most_bytes: int, out: Bytes) -> tuple[int, int, int]:
+    """Join the compressed bodies of the whole pages that `raw` begins with, so that one call
+    decompresses all. Returns where those pages end, and that call's sizes in and out.
     """
-    outer, inner = on_stack(np.int64, 8), on_stack(np.int64, 8)
-    at = pages = values = joined = unpacked = 0
-    while pages < len(out_pages) and values < most_values:
-        start = _read_header(raw, at, len(raw) - SPARE, outer, inner)
-        kind, plain_size, size, rows = outer[1], outer[2], outer[3], inner[1]
-        levels, encoding, is_packed = 0, inner[2], is_compressed
-        if kind == _DATA_PAGE_V2:
-            levels, encoding, is_packed = inner[5], inner[4], is_compressed and inner[7] != 0
-            is_usual = inner[6] == 0 and inner[3] == rows and 0 <= inner[2] <= rows
-        else:
-            is_usual = kind == _DICTIONARY_PAGE or (inner[3] == _RLE and inner[4] != ABSENT)
-        usual_encoding = _PLAIN if kind == _DICTIONARY_PAGE else _RLE_DICTIONARY
-        if start < 0 or not is_usual or encoding not in (usual_encoding, _PLAIN_DICTIONARY):
-            break
-        if not 0 <= levels <= size <= len(raw) - SPARE - start:
-            break
-        if not (levels <= plain_size < 2**31 and 0 <= rows < 2**31):
-            break
-        body, at, is_packed = start + levels, start + size, is_packed and size > levels
-        if is_packed and is_snappy:
-            stated, body = _varint(raw, body, at)
-            if stated != plain_size - levels or not _stands_alone(raw, body, at, stated):
-                break
-        if not is_packed and size != plain_size:
-            break
-        out_pages[pages, START], out_pages[pages, SIZE] = start, size
-        out_pages[pages, CHECKSUM], out_pages[pages, VALUES] = outer[4], rows
-        out_pages[pages, IS_DICTIONARY] = kind == _DICTIONARY_PAGE
-        out_pages[pages, LEVELS] = levels if kind == _DATA_PAGE_V2 else ABSENT
-        out_pages[pages, IS_PACKED], out_pages[pages, BODY_SIZE] = is_packed, plain_size - levels
-        out_pages[pages, BODY] = unpacked if is_packed else body
-        if is_packed:
-            for byte in range(at - body):
-                out[np.uint64(joined + byte)] = raw[np.uint64(body + byte)]
-            joined, unpacked = joined + at - body, unpacked + plain_size - levels
-        pages, values = pages + 1, values + rows
-    return pages, values, joined, unpacked
+    page = on_stack(np.int64, 9)
+    at = joined = plain = 0
+    while plain < most_bytes and _read_page(raw, at, True, page):
+        at = page[_END]
+        if page[_IS_PACKED]:
+            _copy(raw, page[_BODY], at - page[_BODY], out, joined)
+            joined, plain = joined + at - page[_BODY], plain + page[_BODY_SIZE]
+    return at, joined, plain
+
+
+@inline
+def _code_of(value: Bytes, state: Integers, slots: Integers, ends: Integers, labels: Bytes) -> int:
+    """A value's place among the labels, to which it is added if new, or -1 if they are full."""
+    slot = len(value)
+    for byte in value:
+        slot = (slot ^ np.int64(byte)) * 0x1E3779B97F4A7C15  # type: ignore[assignment]
+    slot = slot >> 40 & len(slots) - 1
+    while slots[slot]:
+        code = int(np.int64(slots[slot])) - 1
+        is_same = ends[code + 1] - ends[code] == len(value)
+        for at in range(len(value) if is_same else 0):
+            is_same &= labels[ends[code] + at] == value[at]
+        if is_same:
+            return code
+        slot = slot + 1 & len(slots) - 1
+    code = _new_code(len(value), state, ends, labels)
+    if code >= 0:
+        slots[slot] = code + 1
+        for at in range(len(value)):
+            labels[ends[code] + at] = value[at]
+    return code
+
+
+@inline
+def _new_code(size: int, state: Integers, ends: Integers, labels: Bytes) -> int:
+    code: int = state[LABELS]
+    if code == MOST_LABELS or ends[code] + size > len(labels):
+        return -1
+    ends[code + 1], state[LABELS] = ends[code] + size, code + 1
+    return code
+
+
+@inline
+def _read_dictionary(
+    body: Bytes,
+    entries: int,
+    width: int,
+    state: Integers,
+    slots: Integers,
+    ends: Integers,
+    labels: Bytes,
+    codes: Integers,
+) -> bool:
+    """Give each entry its code. They have one `width`, or else each begins with its size."""
+    if entries > MOST_LABELS:
+        return False
+    at, known = 0, state[LABELS] - (state[NULL] >= 0)
+    for entry in range(entries):
+        size = width
+        if not width:
+            size, at = int(np.int64(load_at(np.uint32, address_of(body) + at))), at + 4
+        if at + size > len(body):
+            return False
+        code, at = _code_of(body[at : at + size], state, slots, ends, labels), at + size
+        if code < 0:
+            return False
+        codes[entry] = code
+        state[ORDERS_DIFFER] |= code != entry or 0 < known != entries
+    codes[entries : max(2 * entries, 256)] = NO_CODE
+    state[ENTRIES] = entries
+    return at == len(body)
 
 
 @inline
@@ -224,12 +300,12 @@ def _read_runs(data: Bytes, width: int, codes: Integers, rows: int, out: Integer
 
 
 @inline
-def _read_levels(data: Bytes, rows: int, bits: Integers, out: Integers) -> int:
+def _read_levels(data: Bytes, rows: int, out: Integers) -> int:
     """How many rows are not null, or -1. Unless that is all, `out` says which."""
     header, after = _varint(data, 0, len(data))
     if header == 2 * rows and after < len(data) and data[after] == 1:
         return rows
-    if not _read_runs(data, 1, bits, rows, out):
+    if not _read_runs(data, 1, _BITS, rows, out):
         return -1
     present = strays = 0
     for row in range(rows):
@@ -238,53 +314,98 @@ def _read_levels(data: Bytes, rows: int, bits: Integers, out: Integers) -> int:
     return present if strays <= 1 else -1
 
 
+@inline
+def _read_codes(body: Bytes, present: int, entries: int, codes: Integers, out: Integers) -> bool:
+    """The code of each row of a page that is not null."""
+    width = int(np.int64(body[0])) if len(body) else 0
+    if width > 16 or 1 << width > max(2 * entries, 256):
+        return False
+    if present and not _read_runs(body[1:], width, codes, present, out):
+        return False
+    seen = np.uint16(0)
+    for row in range(present):
+        seen = np.uint16(seen | out[np.uint64(row)])
+    return bool(seen != NO_CODE)
+
+
 @kernel
-def decode_pages(
+def read_pages(
     raw: Bytes,
-    unpacked: Bytes,
-    pages: Integers,
-    codes: Integers,
-    null: int,
-    bits: Integers,
+    codec: int,
+    width: int,
+    is_optional: bool,
+    wanted: int,
+    out_state: Integers,
+    out_body: Bytes,
+    out_checksums: Integers,
+    out_slots: Integers,
+    out_ends: Integers,
+    out_labels: Bytes,
+    out_places: Integers,
     out_levels: Integers,
     out: Integers,
-) -> int:
-    """Write the code of each row of some data pages. Returns the rows that are null, or -1.
+) -> tuple[int, int]:
+    """Read on through a chunk's pages, until `out` has `wanted` codes. Returns why it ended.
 
-    `codes` has one for each place in the dictionary, and NO_CODE beyond. `null` is the code for a
-    null, or -1 where the column has no definition levels. `bits` holds 0 and 1.
+    Labels lie in `out_labels` between `out_ends`, and `out_slots` is their hash table.
+    `out_places` has the code of each entry of the chunk's dictionary. `out_body` is scratch, or
+    holds the JOINED bodies, and `out_levels` is scratch as long as `out`. Checksums are only
+    listed, each after the bounds of its page. The last SPARE bytes of `raw` are only a margin.
     """
-    first = nulls = 0
-    for page in range(len(pages)):
-        data = unpacked if pages[page, IS_PACKED] else raw
-        at, rows = pages[page, BODY], pages[page, VALUES]
-        end, present = at + pages[page, BODY_SIZE], rows
-        if null >= 0:
-            levels, start, size = raw, pages[page, START], pages[page, LEVELS]
-            if size == ABSENT:
-                size = np.int64(load_at(np.uint32, address_of(data) + at))
-                levels, start, at = data, at + 4, at + 4 + size
-            if at > end:
-                return -1
-            present = _read_levels(levels[start : start + size], rows, bits, out_levels)
-        if present < 0 or pages[page, IS_DICTIONARY]:
-            return -1
-        width = int(np.int64(data[at])) if at < end else 0
-        if width > 16 or 1 << width > len(codes):
-            return -1
-        if present and not _read_runs(data[at + 1 : end], width, codes, present, out[first:]):
-            return -1
-        seen = np.uint16(0)
-        for row in range(present):
-            seen = np.uint16(seen | out[np.uint64(first + row)])
-        if seen == NO_CODE:
-            return -1
-        nulls += rows - present
+    page, state = on_stack(np.int64, 9), out_state
+    state[CHECKSUMS] = 0
+    while state[FILLED] < wanted and state[ROWS_LEFT] and state[CHECKSUMS] < len(out_checksums):
+        if not _read_page(raw, state[AT], codec != UNCOMPRESSED, page):
+            return NO_PAGE, 0
+        rows, size, first = page[_VALUES], page[_BODY_SIZE], state[FILLED]
+        is_dictionary = page[_KIND] == _DICTIONARY_PAGE
+        if is_dictionary != (state[ENTRIES] < 0) or (not is_dictionary and rows > state[ROWS_LEFT]):
+            return GAVE_UP, 0
+        if not is_dictionary and first + rows + SPARE > len(out):
+            return NEEDS_CODES, first + rows
+        body = raw[page[_BODY] : page[_END]]
+        if page[_IS_PACKED] and codec == JOINED:
+            body = out_body[state[JOINED_AT] : state[JOINED_AT] + size]
+            state[JOINED_AT] += size
+        elif page[_IS_PACKED]:
+            if size + SPARE > len(out_body):
+                return NEEDS_BODY, size
+            if not _unsnap(raw, page[_BODY], page[_END], size, out_body):
+                return GAVE_UP, 0
+            body = out_body[:size]
+        state[AT] = page[_END]
+        if page[_CHECKSUM] != ABSENT:
+            for field in range(3):
+                out_checksums[state[CHECKSUMS], field] = page[field]
+            state[CHECKSUMS] += 1
+        if is_dictionary:
+            if not _read_dictionary(
+                body, rows, width, state, out_slots, out_ends, out_labels, out_places
+            ):
+                return GAVE_UP, 0
+            continue
+
+        present = rows
+        if is_optional:
+            levels = raw[page[_START] : page[_BODY]]
+            if page[_LEVELS] == ABSENT:
+                end = 4 + np.int64(load_at(np.uint32, address_of(body)))
+                if end > len(body):
+                    return GAVE_UP, 0
+                levels, body = body[4:end], body[end:]
+            present = _read_levels(levels, rows, out_levels)
+        if present < 0 or not _read_codes(body, present, state[ENTRIES], out_places, out[first:]):
+            return GAVE_UP, 0
+        if present < rows and state[NULL] < 0:
+            state[NULL] = _new_code(width, state, out_ends, out_labels)
+            if state[NULL] < 0:
+                return GAVE_UP, 0
         # From the end, so that each value moves to its row before its place is written over.
-        row = rows
+        row, null = rows, state[NULL]
         while present < row:
             row -= 1
             present -= out_levels[row]
             out[first + row] = out[first + present] if out_levels[row] else null
-        first += rows
-    return nulls
+        state[FILLED] += rows
+        state[ROWS_LEFT] -= rows
+    return PAUSED, 0

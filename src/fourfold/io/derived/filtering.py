@@ -12,7 +12,7 @@ from fourfold.inputs.arrow import items_in, numeric_dtype
 from fourfold.io.derived.cells import CellRules, Flags, entries_of, flags_by_row
 from fourfold.io.derived.clauses import Clause
 from fourfold.io.derived.matching import match_problem, matches, may_match
-from fourfold.io.rows import ColumnBatch
+from fourfold.io.rows import REPEATS, ColumnBatch
 from fourfold.io.table import Array, CellFault, TableReader
 from fourfold.io.types import arrow_numbers, is_text, pooled_empty, takeable, without_dictionary
 
@@ -47,12 +47,15 @@ def kept_rows(
 ) -> ColumnBatch | None:
     """`clauses` are the keys of its `met_column`s. Gives None if no row is left."""
     is_kept, left = None, len(batch)
+    repeats = items_in(batch.columns[REPEATS], np.int64) if REPEATS in batch.columns else None
+    standing = left if repeats is None else int(repeats.sum())
     for number, key in enumerate(clauses):
         is_met = met_flags(batch.columns[key])
         is_met = is_met if spared is None else is_met | spared
         is_kept = is_met if is_kept is None else is_kept & is_met
-        before, left = left, int(np.count_nonzero(is_kept))
-        skipped[FAILED.format(number)] += before - left
+        left = int(np.count_nonzero(is_kept))
+        before, standing = standing, left if repeats is None else int(repeats[is_kept].sum())
+        skipped[FAILED.format(number)] += before - standing
     columns = {key: array for key, array in batch.columns.items() if key not in clauses}
     if is_kept is None or left == len(batch):
         return replace(batch, columns=columns)

@@ -25,6 +25,11 @@ def item_path(name: str) -> tuple[str, str] | None:
     return (found[1], found[2]) if found else None
 
 
+def steps_of(path: str) -> list[int | str]:
+    """Each index and each field."""
+    return [field or int(index) for index, field, _ in _STEP.findall(path)]
+
+
 def item_in(value: object, path: str) -> object:
     """Of parsed JSON. None where a list is too short, or a field is not there."""
     for index, field, _ in _STEP.findall(path):

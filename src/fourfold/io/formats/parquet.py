@@ -12,8 +12,8 @@ from fourfold.io.locations import Location
 from fourfold.io.table import Array, Chunk, ColumnType, Pick, TablePart, reading, rows_from
 from fourfold.io.types import ArrowTable, is_text, leaves
 
-# Below this many rows, compiling the kernels would take longer than they can save.
-KERNELS_FROM_ROWS = 1 << 25
+# Below this many rows, loading the kernels would take longer than they can save.
+KERNELS_FROM_ROWS = 1 << 18
 _PART_ROWS = 1 << 22
 _BATCH_ROWS, _BATCH_VALUES = 1 << 19, 1 << 21
 _DICTIONARY_ENCODINGS = {"RLE_DICTIONARY", "PLAIN_DICTIONARY"}
@@ -26,58 +26,71 @@ class ParquetTable(ArrowTable):
     def __init__(self, location: Location) -> None:
         self._location = location
         with reading(location.name, "Parquet"), location.open() as file:
-            reader = _open(file)
+            self._closed_reader = reader = _open(file, pre_buffer=True)
             self._metadata = metadata = reader.metadata
-            self._sizes = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
+            self.row_groups = [
+                metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)
+            ]
             super().__init__(location.name, reader.schema_arrow)
-            if min(self._sizes, default=0) < 0 or sum(self._sizes) != metadata.num_rows:
+            if min(self.row_groups, default=0) < 0 or sum(self.row_groups) != metadata.num_rows:
                 raise OSError("its footer gives two numbers of rows")
         self._uses_kernels = self._metadata.num_rows >= KERNELS_FROM_ROWS
         # A list or a map of structs is one column here, and several in the file.
         edges = accumulate((_stored_columns(field.type) for field in self.fields), initial=0)
         self._stored = list(starmap(range, pairwise(edges)))
 
-    def parts(self, picks: _Picks) -> Iterator[TablePart]:
-        filled = (group for group, rows in enumerate(self._sizes) if rows)
-        starts = list(accumulate(self._sizes, initial=0))
-        for _, each in groupby(filled, lambda group: starts[group] // _PART_ROWS):
-            groups = list(each)
-            yield partial(self._read, picks, groups, starts[groups[0]], starts[groups[-1] + 1])
+    def statistics(self, position: int) -> Sequence[pq.Statistics | None]:
+        groups, stored = list(range(len(self.row_groups))), self._stored[position].start
+        if not self._has_sound_entries(groups, [stored]):
+            return ()
+        return [self._metadata.row_group(group).column(stored).statistics for group in groups]
 
-    def _read(self, picks: _Picks, groups: list[int], first: int, end: int) -> Iterator[Chunk]:
+    def parts(self, picks: _Picks) -> Iterator[TablePart]:
+        filled = [x for x, rows in enumerate(self.row_groups) if rows and x not in self.unread]
+        starts = list(accumulate(self.row_groups, initial=0))
+        kinds = (self.fields[pick.position].type for pick in picks)
+        needs_chunks = self._uses_kernels or any(x.num_fields or _is_ordered(x) for x in kinds)
+        stored = sorted({column for pick in picks for column in self._stored[pick.position]})
+        sound = stored if needs_chunks and self._has_sound_entries(filled, stored) else []
+        # A part's groups are neighbours, so that its rows' numbers run on.
+        for _, each in groupby(
+            enumerate(filled), lambda x: (starts[x[1]] // _PART_ROWS, x[1] - x[0])
+        ):
+            groups = [group for _, group in each]
+            entries = list(map(self._metadata.row_group, groups))
+            chunks = {column: [entry.column(column) for entry in entries] for column in sound}
+            span = starts[groups[0]], starts[groups[-1] + 1]
+            yield partial(self._read, picks, groups, chunks, *span)
+
+    def _has_sound_entries(self, groups: list[int], stored: list[int]) -> bool:
+        """Whether the footer may be asked about those stored columns in those groups.
+
+        Asked for a damaged entry, pyarrow ends the process. As it plans to read ahead it looks
+        at the same entries, but raises, and with the file closed it gets no further.
+        """
+        try:
+            next(self._closed_reader.iter_batches(1, groups, stored, use_threads=False), None)
+        except (OSError, pa.ArrowException) as error:
+            return bool(re.search("closed (file|stream)", str(error)))
+        return False
+
+    def _read(
+        self, picks: _Picks, groups: list[int], chunks: _Chunks, first: int, end: int
+    ) -> Iterator[Chunk]:
         bytes_a_row = (self._location.size or 0) / self._metadata.num_rows
         place = f"{self.name}, from row {first + 1:,},"
         with reading(place, "Parquet"), self._location.open() as file:
-            for arrays in self._batches(file, picks, groups):
+            for arrays in self._batches(file, picks, groups, chunks):
                 yield Chunk(arrays, rows_from(first), bytes_a_row * len(arrays[0]))
                 first += len(arrays[0])
             if first != end:
                 raise OSError("its rows are not as many as its footer says")
 
-    def _chunks(self, picks: _Picks, groups: list[int]) -> _Chunks:
-        """What the footer says of each stored column in those groups, or nothing if it is damaged.
-
-        Asked for a damaged entry, pyarrow ends the process. As it begins to read a row group it
-        looks at the same entries, but raises, and with the file closed it gets no further.
-        """
-        stored = sorted({column for pick in picks for column in self._stored[pick.position]})
-        with self._location.open() as file:
-            reader = _open(file, metadata=self._metadata)
-        for group in groups:
-            try:
-                next(reader.iter_batches(1, [group], stored, use_threads=False), None)
-                return {}
-            except (OSError, pa.ArrowException) as error:
-                if not re.search("closed (file|stream)", str(error)):
-                    return {}
-        entries = list(map(self._metadata.row_group, groups))
-        return {column: [entry.column(column) for entry in entries] for column in stored}
-
-    def _batches(self, file: pa.NativeFile, picks: _Picks, groups: list[int]) -> _Batches:
+    def _batches(
+        self, file: pa.NativeFile, picks: _Picks, groups: list[int], chunks: _Chunks
+    ) -> _Batches:
         """By our kernels for as long as they can read the labels, and from there on by pyarrow."""
-        kinds = (self.fields[pick.position].type for pick in picks)
-        needs_chunks = self._uses_kernels or any(x.num_fields or _is_ordered(x) for x in kinds)
-        chunks, done = self._chunks(picks, groups) if needs_chunks else {}, 0
+        done = 0
         if self._uses_kernels and chunks:
             from fourfold.io.formats.parquet_codes import DECLINED
 
@@ -98,7 +111,7 @@ class ParquetTable(ArrowTable):
     ) -> _Batches:
         from fourfold.io.formats.parquet_codes import CodedColumn, may_be_coded
 
-        coded, sizes = {}, [self._sizes[group] for group in groups]
+        coded, sizes = {}, [self.row_groups[group] for group in groups]
         for pick in picks:
             kind, stored = self.fields[pick.position].type, self._stored[pick.position].start
             column = self._metadata.schema.column(stored)
@@ -112,11 +125,8 @@ class ParquetTable(ArrowTable):
                 read = dict(zip(others, arrays, strict=True))
                 yield [coded[x].take(len(arrays[0])) if x in coded else read[x] for x in picks]
         else:
-            rows = sum(sizes)
-            while rows:
-                size = min(column.ready(min(_BATCH_ROWS, rows)) for column in coded.values())
-                yield [coded[pick].take(min(size, rows)) for pick in picks]
-                rows -= min(size, rows)
+            for rows in _batch_sizes(sizes):
+                yield [coded[pick].take(rows) for pick in picks]
 
     def _with_arrow(
         self, file: pa.NativeFile, picks: _Picks, groups: list[int], chunks: _Chunks
@@ -128,7 +138,7 @@ class ParquetTable(ArrowTable):
             for position, kind in picks
             if kind is ColumnType.LABEL and is_text(self.fields[position].type)
         ]
-        rows = sum(self._sizes[group] for group in groups)
+        rows = sum(self.row_groups[group] for group in groups)
         values = sum(max(sum(x.num_values for x in chunks.get(at, ())), rows) for at in stored)
         size = max(min(_BATCH_ROWS, _BATCH_VALUES * rows // max(values, 1)), 1)
         unordered = [at for at in positions if self._has_lost_order(at, chunks)]
@@ -155,11 +165,23 @@ def _is_ordered(kind: pa.DataType) -> bool:
     return pa.types.is_dictionary(kind) and bool(kind.ordered)
 
 
-def _open(file: pa.NativeFile, **options: object) -> pq.ParquetReader:
-    # Without these two settings, a reader holds the whole file, or a whole row group.
+def _batch_sizes(groups: list[int]) -> Iterator[int]:
+    """Batches that end where row groups do, so that no page is left over for the next."""
+    held = 0
+    for rows in groups:
+        held += rows
+        while held >= _BATCH_ROWS:
+            yield (size := min(held, 2 * _BATCH_ROWS))
+            held -= size
+    if held:
+        yield held
+
+
+def _open(file: pa.NativeFile, pre_buffer: bool = False, **options: object) -> pq.ParquetReader:
+    # With `pre_buffer` a reader holds the whole file, and without a size a whole row group.
     reader = pq.ParquetReader()
     reader.open(
-        file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True, **options
+        file, pre_buffer=pre_buffer, buffer_size=1 << 20, page_checksum_verification=True, **options
     )
     return reader
 

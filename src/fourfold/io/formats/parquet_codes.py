@@ -4,35 +4,26 @@ pyarrow would widen each code to its value, only for the counter to narrow it ag
 the usual layout raises one of DECLINED, and is left to pyarrow, which also names any damage.
 """
 
+import sys
 import zlib
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import chain
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fourfold.io.table import Array
-from fourfold.io.types import arrow_numbers, arrow_strings, is_text, pooled_empty
-from fourfold.kernels import parquet_pages as layout
-from fourfold.kernels.parquet_pages import NO_CODE, SPARE, collect_pages, decode_pages
+from fourfold.io.types import arrow_numbers, arrow_text, is_text, pooled_empty
+from fourfold.kernels import parquet_pages as pages
+from fourfold.kernels.parquet_pages import MOST_LABELS, SPARE
 
-# Bodies in each of these still decompress when they are joined end to end.
-_CODECS = {"UNCOMPRESSED": None, "SNAPPY": "snappy", "ZSTD": "zstd"}
+_CODECS = {"UNCOMPRESSED": pages.UNCOMPRESSED, "SNAPPY": pages.SNAPPY, "ZSTD": pages.JOINED}
 _INTEGERS = {"INT32": 4, "INT64": 8}
-_WINDOW_BYTES, _WINDOW_VALUES, _WINDOW_PAGES = 1 << 20, 1 << 20, 256
+_WINDOW_BYTES, _MOST_LABEL_BYTES, _USUAL_PAGE = 1 << 20, 1 << 20, 1 << 16
 _MOST_BYTES = _MOST_VALUES = 1 << 24
-_MOST_LABELS = 1 << 13
-_BITS = np.array([0, 1], np.uint16)
-# Room for the length that a Snappy stream begins with.
-_LENGTH_BYTES = 5
 # One more body, of zeros, gives the output the margin that the kernel's wide loads need.
-_MARGINS = {
-    "snappy": pa.compress(bytes(SPARE), "snappy", asbytes=True)[1:],
-    "zstd": pa.compress(bytes(SPARE), "zstd", asbytes=True),
-}
+_MARGIN = np.frombuffer(pa.compress(bytes(SPARE), "zstd", asbytes=True), np.uint8)
+_NO_PAGES = np.zeros(SPARE, np.uint8)
 
 
 class Declined(Exception):
@@ -52,7 +43,10 @@ def may_be_coded(kind: pa.DataType, column: pq.ColumnSchema) -> bool:
 
 
 class CodedColumn:
-    """Reads on through the chunks of one column, with one code for each value in all of them."""
+    """Reads on through the chunks of one column, with one code for each value in all of them.
+
+    The usual chunk costs one read and one kernel call, so that threads seldom wait for the GIL.
+    """
 
     def __init__(
         self,
@@ -61,136 +55,129 @@ class CodedColumn:
         kind: pa.DataType,
         is_optional: bool,
     ) -> None:
+        self._file, self._chunks, self._is_optional = file, iter(chunks), is_optional
         self._kind = getattr(kind, "value_type", kind)
         self._is_ordered = getattr(kind, "ordered", False)
-        self._codes: dict[Any, int] = {}
-        read = partial(_read_chunk, file, kind, is_optional, self._codes)
-        self._pieces = chain.from_iterable(map(read, chunks))
-        self._rest = np.empty(0, np.uint16)
-
-    def ready(self, least: int) -> int:
-        """Decode at least that many rows. Returns how many can now be taken without a copy."""
-        pieces, held = [self._rest] if len(self._rest) else [], len(self._rest)
-        while held < least:
-            if (piece := next(self._pieces, None)) is None:
-                raise Declined
-            pieces.append(piece)
-            held += len(piece)
-        if len(pieces) > 1:
-            pieces = [np.concatenate(pieces, out=pooled_empty(held, np.uint16))]
-        self._rest = pieces[0]
-        return held
+        self._width = _INTEGERS.get(chunks[0].physical_type, 0)
+        self._state = np.zeros(pages.STATE_FIELDS, np.int64)
+        self._state[pages.NULL] = -1
+        self._body = np.empty(_USUAL_PAGE, np.uint8)
+        self._checksums = np.empty((256, 3), np.int64)
+        self._slots = np.zeros(2 * MOST_LABELS, np.uint16)
+        self._ends = np.zeros(MOST_LABELS + 1, np.int32)
+        self._labels = np.empty(self._width * MOST_LABELS or _MOST_LABEL_BYTES, np.uint8)
+        self._places = np.empty(2 * MOST_LABELS, np.uint16)
+        self._levels = self._rest = np.empty(0, np.uint16)
+        self._dictionary: Array | None = None
+        # The window holds the file's bytes from `_at`, and its chunk ends at `_end`.
+        self._window, self._at, self._end, self._codec = _NO_PAGES, 0, 0, pages.UNCOMPRESSED
 
     def take(self, rows: int) -> Array:
-        self.ready(rows)
+        if len(self._rest) < rows:
+            self._rest = self._decoded(rows)
         codes, self._rest = self._rest[:rows], self._rest[rows:]
-        values, indices = list(self._codes), arrow_numbers(codes)
-        if self._is_ordered and None in self._codes:
-            # A null has no place in the order. Its code is the last.
-            values, indices = values[:-1], arrow_numbers(codes, codes != self._codes[None])
-        if is_text(self._kind):
-            dictionary = arrow_strings(values)
-            dictionary.validate(full=True)
-        else:
-            dtype = np.uint64 if pa.types.is_unsigned_integer(self._kind) else np.int64
-            is_valid = np.array([value is not None for value in values])
-            dictionary = arrow_numbers(np.array([value or 0 for value in values], dtype), is_valid)
-        return pa.DictionaryArray.from_arrays(
-            indices, dictionary, ordered=self._is_ordered, safe=False
-        )
-
-
-def _read_chunk(
-    file: pa.NativeFile,
-    kind: pa.DataType,
-    is_optional: bool,
-    codes: dict[Any, int],
-    chunk: pq.ColumnChunkMetaData,
-) -> Iterator[np.ndarray]:
-    """Each row's code, a few pages at a time. New values are added to `codes`."""
-    if chunk.compression not in _CODECS or chunk.file_path:
-        raise Declined
-    at = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
-    end, left, places = at + chunk.total_compressed_size, chunk.num_values, None
-    while left:
-        pages, raw, unpacked = _read_pages(file, at, end, _CODECS[chunk.compression])
-        at += int(pages[-1, layout.START] + pages[-1, layout.SIZE])
-        if places is None:
-            stored = unpacked if pages[0, layout.IS_PACKED] else raw
-            values, pages = _dictionary(pages[0], stored, chunk.physical_type, kind), pages[1:]
-            known = [value for value in codes if value is not None]
-            if getattr(kind, "ordered", False) and codes and values != known:
+        labels, null, orders_differ = self._state[pages.LABELS : pages.ORDERS_DIFFER + 1].tolist()
+        is_valid = None
+        if self._is_ordered and orders_differ:
+            raise Declined
+        if self._is_ordered and null >= 0:
+            if null < labels - 1:
                 raise Declined
-            places = np.full(max(1 << len(values).bit_length(), 256), NO_CODE, np.uint16)
-            places[: len(values)] = [codes.setdefault(value, len(codes)) for value in values]
-        rows = sum(pages[:, layout.VALUES].tolist())
-        null = codes.get(None, len(codes)) if is_optional else -1
-        levels, found = pooled_empty(rows + SPARE, np.uint16), pooled_empty(rows + SPARE, np.uint16)
-        nulls = decode_pages(raw, unpacked, pages, places, null, _BITS, levels, found)
-        if nulls < 0 or rows > left or len(codes) > _MOST_LABELS:
-            raise Declined
-        if nulls:
-            codes[None] = null
-        left -= rows
-        yield found[:rows]
-
-
-def _dictionary(page: np.ndarray, data: np.ndarray, physical: str, kind: pa.DataType) -> list[Any]:
-    count, kind = int(page[layout.VALUES]), getattr(kind, "value_type", kind)
-    if not page[layout.IS_DICTIONARY] or count > _MOST_LABELS:
-        raise Declined
-    body = data[page[layout.BODY] :][: page[layout.BODY_SIZE]].tobytes()
-    if physical in _INTEGERS:
-        sign = "u" if pa.types.is_unsigned_integer(kind) else "i"
-        stored = np.frombuffer(body, f"<{sign}{_INTEGERS[physical]}").reshape(count)
-        return list(stored.astype(f"{sign}{kind.byte_width}").tolist())
-    values, at = [], 0
-    for _ in range(count):
-        start = at + 4
-        at = start + int.from_bytes(body[at:start], "little")
-        values.append(body[start:at])
-    if at != len(body):
-        raise Declined
-    return values
-
-
-def _read_pages(
-    file: pa.NativeFile, at: int, end: int, codec: str | None
-) -> tuple[np.ndarray, ...]:
-    """Some whole pages: what their headers say, their bytes, and their bodies decompressed."""
-    pages = np.empty((_WINDOW_PAGES, layout.FIELDS), np.int64)
-    for size in (_WINDOW_BYTES, _MOST_BYTES):
-        # The margin is always there to read, since the footer comes after every page.
-        raw = np.frombuffer(file.read_at(min(size, end - at) + SPARE, at), np.uint8)
-        joined = pooled_empty(_LENGTH_BYTES + len(raw) + SPARE, np.uint8)
-        count, values, used, plain = collect_pages(
-            raw, _WINDOW_VALUES, bool(codec), codec == "snappy", pages, joined[_LENGTH_BYTES:]
+            # A null has no place in the order.
+            labels, is_valid = null, codes != null
+        if self._dictionary is None or len(self._dictionary) != labels:
+            self._dictionary = self._first_labels(labels, null)
+        return pa.DictionaryArray.from_arrays(
+            arrow_numbers(codes, is_valid), self._dictionary, ordered=self._is_ordered, safe=False
         )
-        if count:
-            break
-    if not count or values > _MOST_VALUES or plain > 4 * _MOST_BYTES:
-        raise Declined
-    pages = pages[:count]
-    for start, size, checksum in pages[:, : layout.CHECKSUM + 1].tolist():
-        if checksum != layout.ABSENT and zlib.crc32(raw.data[start:][:size]) != checksum % 2**32:
+
+    def _first_labels(self, count: int, null: int) -> Array:
+        is_valid = np.arange(count) != null if null >= 0 else None
+        stored = self._labels[: self._ends[count]]
+        if not self._width:
+            texts = arrow_text(self._ends[: count + 1].copy(), stored.copy(), is_valid)
+            texts.validate(full=True)
+            return texts
+        sign = "u" if pa.types.is_unsigned_integer(self._kind) else "i"
+        values = stored.view(f"<{sign}{self._width}").astype(f"{sign}{self._kind.byte_width}")
+        return arrow_numbers(values.astype(f"{sign}8"), is_valid)
+
+    def _decoded(self, rows: int) -> np.ndarray:
+        """The codes that are left over, and those of whole pages, until there are that many."""
+        state, codes = self._state, self._lengthened(self._rest, rows + _USUAL_PAGE)
+        state[pages.FILLED] = len(self._rest)
+        while state[pages.FILLED] < rows:
+            if not state[pages.ROWS_LEFT]:
+                self._begin_chunk()
+            reason, size = pages.read_pages(
+                self._window,
+                self._codec,
+                self._width,
+                self._is_optional,
+                rows,
+                state,
+                self._body,
+                self._checksums,
+                self._slots,
+                self._ends,
+                self._labels,
+                self._places,
+                self._levels,
+                codes,
+            )
+            for start, end, checksum in self._checksums[: state[pages.CHECKSUMS]].tolist():
+                if zlib.crc32(self._window.data[start:end]) != checksum % 2**32:
+                    raise Declined
+            if reason == pages.NO_PAGE:
+                self._move_window()
+            elif reason == pages.NEEDS_CODES and size <= rows + _MOST_VALUES:
+                codes = self._lengthened(codes[: state[pages.FILLED]], max(size, rows))
+            elif reason == pages.NEEDS_BODY and size <= 4 * _MOST_BYTES:
+                self._body = pooled_empty(size + _USUAL_PAGE, np.uint8)
+            elif reason != pages.PAUSED:
+                raise Declined
+        return codes[: state[pages.FILLED]]
+
+    def _lengthened(self, codes: np.ndarray, length: int) -> np.ndarray:
+        longer = pooled_empty(length + SPARE, np.uint16)
+        longer[: len(codes)] = codes
+        if len(self._levels) < len(longer):
+            self._levels = np.empty_like(longer)
+        return longer
+
+    def _begin_chunk(self) -> None:
+        chunk = next(self._chunks, None)
+        if chunk is None or (codec := _CODECS.get(chunk.compression)) is None or chunk.file_path:
             raise Declined
-    unpacked = _decompressed(joined, used, plain, codec) if codec and used else raw[:SPARE]
-    if len(unpacked) != plain + SPARE:
-        raise Declined
-    return pages, raw, unpacked
+        if _INTEGERS.get(chunk.physical_type, 0) != self._width or chunk.num_values <= 0:
+            raise Declined
+        self._at = min(chunk.dictionary_page_offset or sys.maxsize, chunk.data_page_offset)
+        self._end, self._codec = self._at + chunk.total_compressed_size, codec
+        self._state[pages.ROWS_LEFT], self._state[pages.ENTRIES] = chunk.num_values, -1
+        self._read_window(_WINDOW_BYTES)
 
+    def _move_window(self) -> None:
+        """On to the next page, or to more of the file if not one page was whole."""
+        if done := int(self._state[pages.AT]):
+            self._at += done
+            self._read_window(_WINDOW_BYTES)
+        elif self._size < min(_MOST_BYTES, self._end - self._at):
+            self._read_window(_MOST_BYTES)
+        else:
+            raise Declined
 
-def _decompressed(joined: np.ndarray, used: int, plain: int, codec: str) -> np.ndarray:
-    """The bodies, and after them SPARE bytes that belong to no page."""
-    end = _LENGTH_BYTES + used
-    margin = np.frombuffer(_MARGINS[codec], np.uint8)
-    joined[end : end + len(margin)] = margin
-    length = _varint(plain + SPARE) if codec == "snappy" else []
-    stream = joined[_LENGTH_BYTES - len(length) : end + len(margin)]
-    stream[: len(length)] = length
-    return np.frombuffer(pa.decompress(stream, plain + SPARE, codec), np.uint8)
-
-
-def _varint(number: int) -> list[int]:
-    groups = [number >> shift & 127 for shift in range(0, number.bit_length(), 7)]
-    return [*(group | 128 for group in groups[:-1]), groups[-1]]
+    def _read_window(self, size: int) -> None:
+        # The margin is always there to read, since the footer comes after every page.
+        stored = self._file.read_at(min(size, self._end - self._at) + SPARE, self._at)
+        self._window, self._size = np.frombuffer(stored, np.uint8), size
+        self._state[pages.AT] = self._state[pages.JOINED_AT] = 0
+        if self._codec == pages.JOINED:
+            joined = np.empty(len(stored) + len(_MARGIN), np.uint8)
+            end, used, plain = pages.join_bodies(self._window, 4 * _WINDOW_BYTES, joined)
+            if plain > 4 * _MOST_BYTES:
+                raise Declined
+            joined[used : used + len(_MARGIN)] = _MARGIN
+            body = pa.decompress(joined[: used + len(_MARGIN)], plain + SPARE, "zstd")
+            self._window, self._body = self._window[: end + SPARE], np.frombuffer(body, np.uint8)
+            if len(self._body) != plain + SPARE:
+                raise Declined

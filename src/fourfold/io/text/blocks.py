@@ -42,11 +42,13 @@ class Blocks:
         try:
             origin = max(low - _OVERLAP, 0)
             data = self._read(origin, high)
+            by_lines = self._decoder.has_a_record_a_line(data)
             begin = begins.result()
             if begin < origin:
-                origin, data = begin, self._read(begin, high)
+                origin, data, by_lines = begin, self._read(begin, high), False
             lines, is_last = partial(self._lines_before, begin), high == self._content.location.size
-            block = self._cut(Block(data, begin - origin, len(data), lines, high - low, is_last))
+            block = Block(data, begin - origin, len(data), lines, high - low, is_last)
+            block = self._cut(block, by_lines)
         except BaseException as error:
             ends.set_exception(error)
             raise
@@ -81,13 +83,14 @@ class Blocks:
             yield partial(replace, block)
             lines, rest = lines + count_lines(data, 0, block.stop), data[block.stop :]
 
-    def _cut(self, block: Block) -> Block:
+    def _cut(self, block: Block, by_lines: bool = False) -> Block:
         """To whole records. Blank lines wait for the next block, so none ends the file."""
         data, start, stop = block.data, block.start, block.stop
         if problem := long_record_fault(self._decoder, block, self._limit):
             raise FourfoldError(f"{self._content.name}, {block.line(start)}: {problem}")
         if not block.is_last:
-            stop = self._decoder.whole_records_end(data, start, stop)
+            find_end = whole_lines_end if by_lines else self._decoder.whole_records_end
+            stop = find_end(data, start, stop)
         filled = stop
         while filled > start and data[filled - 1] in b" \r\n":
             if stop - filled > self._size:

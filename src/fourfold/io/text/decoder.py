@@ -65,6 +65,10 @@ class Decoder(ABC):
 
     _bytes_decoded = 0
 
+    def has_a_record_a_line(self, data: bytes) -> bool:
+        """Whether every line end in the data is sure to end a record."""
+        return True
+
     def whole_records_end(self, data: bytes, start: int, stop: int) -> int:
         """Where the last finished record ends, given that one begins at `start`."""
         return whole_lines_end(data, start, stop)

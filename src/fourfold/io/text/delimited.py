@@ -33,6 +33,14 @@ class DelimitedDecoder(Decoder):
         self.is_ascii_only = False
         """Set where the text is known not to be UTF-8, so that no other cell can be trusted."""
 
+    def has_a_record_a_line(self, data: bytes) -> bool:
+        if not self._grammar.quotes or not self._suits_kernels(len(data)):
+            return not self._grammar.has_quotes(data, 0, len(data))
+        # Unlike `bytes.find`, this frees the GIL.
+        from fourfold.kernels.text.cells import count_bytes
+
+        return not count_bytes(np.frombuffer(data, np.uint8), ord('"'), ord('"'))
+
     def whole_records_end(self, data: bytes, start: int, stop: int) -> int:
         """As the grammar gives it, but sooner where the quotes open and close cells by turns."""
         end, is_long = whole_lines_end(data, start, stop), self._suits_kernels(stop - start)
@@ -44,7 +52,7 @@ class DelimitedDecoder(Decoder):
             while quotes % 2:
                 closed, last = line_start(data, start, data.rfind(b'"', start, closed)), closed
                 quotes -= data.count(b'"', closed, last)
-            if closed > start and plain_cells(Block(data, start, closed), self._grammar):
+            if closed > start and plain_cells(Block(data, start, closed), self._grammar, 1):
                 start = closed
         return self._grammar.whole_records_end(data, start, stop)
 
@@ -58,11 +66,10 @@ class DelimitedDecoder(Decoder):
 
         may_be_prose = self._judge is None or self._judge.may_be_prose
         found = split_rows(block, self._grammar, self._width, picks, may_be_prose)
-        for texts in map(texts_of, found.arrays):
-            if bytes_of(texts).max(initial=0) > 127:
-                texts.validate(full=True)
-                if self.is_ascii_only:
-                    raise pa.ArrowInvalid
+        if self.is_ascii_only and any(
+            bytes_of(texts_of(array)).max(initial=0) > 127 for array in found.arrays
+        ):
+            raise pa.ArrowInvalid
         # The kernels take an empty row or a repeated header for data, so Python judges their like.
         words = [] if self._keep_empty_rows or self._width == 1 else [""]
         if self._dialect.header:
@@ -72,6 +79,8 @@ class DelimitedDecoder(Decoder):
             text = block.terminated()
             follows_end = (text[:-1] == 10) | ((text[:-1] == 13) & (text[1:] != 10))
             suspects = np.append(suspects, (np.append(True, follows_end) & (text <= 32)).nonzero())
+        if not len(suspects):
+            return found
         return found._replace(odd_lines=np.sort(np.append(found.odd_lines, suspects)))
 
     def _records(self, block: Block, offset: int, picks: Sequence[Pick]) -> list[ParsedRecord]:

@@ -8,14 +8,13 @@ import pyarrow as pa
 
 from fourfold.inputs.arrow import items_in
 from fourfold.io.table import Array, ColumnType, Pick
+from fourfold.io.text.coded_cells import coded_cells
 from fourfold.io.text.decoder import Block, KernelRows
 from fourfold.io.text.records import SPACES, Grammar
-from fourfold.io.types import arrow_numbers, arrow_strings, arrow_text, pooled_empty, texts_of
-from fourfold.kernels.encoding import encode_bytes
+from fourfold.io.types import arrow_strings, arrow_text, pooled_empty, texts_of
 from fourfold.kernels.text import delimited as kernels
 from fourfold.kernels.text.delimited import SPARE
 
-_MOST_LABELS, _MOST_SHORT_LABELS = 4096, 1024
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + '"\ufeff\x1a'
 
 
@@ -24,29 +23,36 @@ class _Cells(NamedTuple):
     starts: np.ndarray
     """Where each cell starts, and where one more would."""
     has_quotes: bool
-    lines: int
+    rows: int
+    """-1 unless each line is a row of the table's width."""
     has_quoted_lines: bool = False
 
+    def label(self, spelling: bytes) -> bytes:
+        """A cell's own text, given all up to the next cell."""
+        cell = spelling[:-2] if spelling.endswith(b"\r\n") else spelling[:-1]
+        return cell[1:-1].replace(b'""', b'"') if self.has_quotes and cell[:1] == b'"' else cell
 
-def plain_cells(block: Block, grammar: Grammar) -> _Cells | None:
-    """None unless the quotes are as RFC 4180 has them. There are no lines if one ends in CR."""
-    text, quotes = block.terminated(), grammar.has_quotes(block.data, block.start, block.stop)
+
+def plain_cells(block: Block, grammar: Grammar, width: int) -> _Cells | None:
+    """None unless the quotes are as RFC 4180 has them."""
+    text, delimiter = block.terminated(), ord(grammar.delimiter or b"\n")
     starts = pooled_empty(len(text) + SPARE, np.uint32)
-    delimiter = ord(grammar.delimiter or b"\n")
-    cells, lines, has_quoted_lines = kernels.find_cells(text, delimiter, quotes, starts)
+    cells, rows, quotes, has_quoted_lines = kernels.find_cells(
+        text, delimiter, grammar.quotes, width, starts
+    )
     if cells and has_quoted_lines and (most := grammar.most_quoted_lines):
         owners = starts[:cells].searchsorted(np.flatnonzero((text == 10) | (text == 13)), "right")
         cells *= not (owners[most - 1 :] == owners[: 1 - most]).any()
-    return _Cells(text, starts[: cells + 1], quotes, lines, has_quoted_lines) if cells else None
+    return _Cells(text, starts[: cells + 1], quotes, rows, has_quoted_lines) if cells else None
 
 
 def split_rows(
     block: Block, grammar: Grammar, width: int, picks: Sequence[Pick], may_be_prose: bool
 ) -> KernelRows:
     """All at once if the block is plain and its rows are even, and otherwise line by line."""
-    cells = None if grammar.delimiter == SPACES else plain_cells(block, grammar)
+    cells = None if grammar.delimiter == SPACES else plain_cells(block, grammar, width)
     delimiter = ord(grammar.delimiter or b"\n")
-    if cells and kernels.has_even_rows(cells.text, cells.starts, cells.lines, width):
+    if cells and cells.rows >= 0:
         rows, odd = cells.starts[:-1:width], cells.starts[:0]
         if cells.has_quoted_lines:
             is_odd = np.empty(len(rows), np.bool_)
@@ -62,7 +68,13 @@ def split_rows(
         count, odd_count = kernels.copy_rows(text, *rules, copy, starts, rows, odd)
         cells = _Cells(copy, starts[: count * width + 1], False, count)
         rows, odd = rows[:count], odd[:odd_count]
-    return KernelRows([_column(cells, width, pick) for pick in picks], rows, odd)
+    labels = [pick.position for pick in picks if pick.kind is ColumnType.LABEL]
+    coded = coded_cells(cells.text, cells.starts, labels, width, cells.rows)
+    arrays = []
+    for position, kind in picks:
+        found = next(coded) if kind is ColumnType.LABEL else None
+        arrays.append(found.column(cells.label) if found else _gathered(cells, width, position))
+    return KernelRows(arrays, rows, odd)
 
 
 def rows_holding(arrays: Sequence[Array], words: list[str]) -> np.ndarray:
@@ -72,8 +84,10 @@ def rows_holding(arrays: Sequence[Array], words: list[str]) -> np.ndarray:
         if not words or (at and not len(rows)):
             break
         if pa.types.is_dictionary(array.type):
-            fits = np.array([x.strip(_PADDING) in words for x in array.dictionary.to_pylist()])
-            fits = fits[items_in(array.indices, np.uint16)] if fits.any() else fits
+            is_word = [x.strip(_PADDING) in words for x in array.dictionary.to_pylist()]
+            if not any(is_word):
+                return rows[:0]
+            fits = np.array(is_word)[items_in(array.indices, np.uint16)]
         else:
             import pyarrow.compute as pc
 
@@ -83,37 +97,17 @@ def rows_holding(arrays: Sequence[Array], words: list[str]) -> np.ndarray:
     return rows
 
 
-def _column(cells: _Cells, width: int, pick: Pick) -> Array:
-    """Labels come as a dictionary, unless they are too varied."""
+def _gathered(cells: _Cells, width: int, position: int) -> Array:
+    """Raises ArrowInvalid where a cell is not UTF-8."""
     text, starts, quotes, rows, _ = cells
-    if pick.kind is ColumnType.LABEL:
-        codes, words = pooled_empty(rows, np.uint16), np.empty(_MOST_SHORT_LABELS, np.uint64)
-        count = kernels.code_short_cells(text, starts, pick.position, width, quotes, words, codes)
-        if count >= 0:
-            labels = [x.to_bytes(8, "little")[: (x >> 56) - 1] for x in words[:count].tolist()]
-            texts = arrow_strings([x.replace(b'""', b'"') for x in labels] if quotes else labels)
-            return pa.DictionaryArray.from_arrays(arrow_numbers(codes), texts, safe=False)
-    ends, cell_bytes = pooled_empty(rows + 1, np.int32), pooled_empty(len(text) + SPARE, np.uint8)
-    kernels.gather_cells(text, starts, pick.position, width, quotes, ends, cell_bytes)
-    cell_bytes = cell_bytes[: ends[-1]]
+    ends, scratch = pooled_empty(rows + 1, np.int32), pooled_empty(len(text) + SPARE, np.uint8)
+    kernels.gather_cells(text, starts, position, width, quotes, ends, scratch)
+    cell_bytes = scratch[: ends[-1]].copy()
+    column = arrow_text(ends, cell_bytes)
+    if cell_bytes.max(initial=0) > 127:
+        column.validate(full=True)
     if quotes and (cell_bytes == ord('"')).any():
         import pyarrow.compute as pc
 
-        return pc.replace_substring(arrow_text(ends, cell_bytes), '""', '"')
-    column = _coded(ends, cell_bytes) if pick.kind is ColumnType.LABEL else None
-    return arrow_text(ends, cell_bytes.copy()) if column is None else column
-
-
-def _coded(ends: np.ndarray, cell_bytes: np.ndarray) -> Array | None:
-    """The cells as a dictionary, unless they are too varied."""
-    rows = len(ends) - 1
-    codes, found = pooled_empty(rows, np.uint16), np.empty((_MOST_LABELS, 3), np.int64)
-    slots = np.zeros(4 * 2 * _MOST_LABELS, np.uint64)
-    done, count = encode_bytes(cell_bytes, 0, ends, None, slots, found, codes)
-    if done < rows:
-        return None
-    firsts, sizes = found[:count, 0], found[:count, 2]
-    bounds = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
-    places = np.arange(bounds[-1]) + np.repeat(ends[firsts] - bounds[:-1], sizes)
-    texts = arrow_text(bounds, cell_bytes[places])
-    return pa.DictionaryArray.from_arrays(arrow_numbers(codes), texts, safe=False)
+        return pc.replace_substring(column, '""', '"')
+    return column

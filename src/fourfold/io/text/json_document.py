@@ -133,6 +133,9 @@ class JsonDocumentTable(TableReader):
         self._columns = JsonColumns.found_in(sample, options)
         self.columns = self._columns.names
 
+    def item_column(self, name: str) -> int | None:
+        return self._columns.item_position(name)
+
     def parts(self, picks: Sequence[Pick]) -> Iterator[TablePart]:
         fields = [self._columns.field(pick) for pick in picks]
         first = stored = 0

@@ -4,17 +4,25 @@ import codecs
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
 
 from fourfold.errors import FourfoldError
 from fourfold.io.content import Content
-from fourfold.io.table import Array, Chunk, Pick, ReadOptions, TablePart, TableReader
+from fourfold.io.derived.items import steps_of
+from fourfold.io.table import Array, Chunk, ColumnType, Pick, ReadOptions, TablePart, TableReader
 from fourfold.io.text.blocks import Blocks, opening_lines
 from fourfold.io.text.decoder import Block, Decoder, KernelRows, ParsedRecord
-from fourfold.io.text.json_values import PARSER, JsonColumns, JsonField, cell_of, json_problem
+from fourfold.io.text.json_values import (
+    PARSER,
+    JsonColumns,
+    JsonField,
+    cell_of,
+    cell_of_value,
+    json_problem,
+)
 from fourfold.io.text.records import next_line
 from fourfold.io.types import arrow_lists, arrow_text, is_list, pooled_empty
 
@@ -38,22 +46,54 @@ class JsonLinesDecoder(Decoder):
         return [ParsedRecord(offset, stop, cells)]
 
     def _with_kernels(self, block: Block, picks: Sequence[Pick]) -> KernelRows:
+        from fourfold.io.text.coded_cells import coded_cells
         from fourfold.kernels.text import json_lines as kernels
+        from fourfold.kernels.text.cells import count_bytes
 
         fields, text = [self._columns.field(pick) for pick in picks], block.terminated()
-        has_escapes = block.data.find(b"\\", block.start, block.stop) >= 0
-        names = list(dict.fromkeys(field.name for field in fields))
-        codes = np.array([kernels.name_code(name or "") for name in names], np.int64)
-        lines = kernels.count_line_ends(text)
-        starts, is_odd = pooled_empty(lines, np.int32), pooled_empty(lines, np.bool_)
+        codes = [kernels.name_code(field.name or "", steps_of(field.path)) for field in fields]
+        names = list(dict.fromkeys(codes))
+        lines = count_bytes(text, ord("\n"), ord("\r"))
+        starts, odd = pooled_empty(2 * lines, np.int32).reshape(2, lines)
         spans = pooled_empty(len(names) * lines * 2, np.int32).reshape(len(names), lines, 2)
-        stack = np.empty((kernels.MOST_DEPTH, 3), np.int64)
-        rows = kernels.find_fields(text, codes, stack, starts, is_odd, spans)
-        starts, is_odd = starts[:rows], is_odd[:rows] | self._columns.is_bare
-        arrays = [
-            _column(text, has_escapes, spans[names.index(x.name), :rows], x, is_odd) for x in fields
-        ]
-        return KernelRows(arrays, starts, starts[is_odd])
+        stack = np.empty((kernels.MOST_DEPTH, kernels.LEVEL_FIELDS), np.int64)
+        shape = np.empty((kernels.MOST_STEPS, 3), np.int32)
+        rows, odd_count = kernels.find_fields(
+            text, np.array(names, np.int64), stack, shape, starts, odd, spans
+        )
+        places = list(map(names.index, codes))
+        labels = [at for at, pick in enumerate(picks) if pick.kind is ColumnType.LABEL]
+        firsts = [places[at] * lines * 2 for at in labels]
+        coded = coded_cells(text, spans.reshape(-1).view(np.uint32), firsts, 2, rows)
+        arrays: dict[int, Array] = {}
+        for at, found in zip(labels, coded, strict=True):
+            with suppress(FourfoldError):
+                if found:
+                    arrays[at] = found.column(partial(_label, fields[at], self._encoding))
+        starts, odd = starts[:rows], odd[:odd_count]
+        if len(arrays) < len(picks):
+            is_odd, has_escapes = np.zeros(rows, np.bool_), count_bytes(text, *b"\\\\") > 0
+            is_odd[odd] = True
+            for at in {*range(len(picks))} - arrays.keys():
+                own = spans[places[at], :rows]
+                arrays[at] = _column(text, has_escapes, own, fields[at], is_odd)
+            odd = np.flatnonzero(is_odd)
+        return KernelRows([arrays[at] for at in range(len(picks))], starts, starts[odd])
+
+    def decode(self, block: Block, picks: Sequence[Pick]) -> Chunk:
+        # The kernel cannot count a list's items from its end.
+        if self._columns.is_bare or any("[-" in self._columns.field(x).path for x in picks):
+            return self.parse_in_python(block, picks)
+        return super().decode(block, picks)
+
+
+@lru_cache(1 << 13)
+def _label(field: JsonField, encoding: str, spelling: bytes) -> bytes | None:
+    """Raises FourfoldError for anything but one label or none."""
+    cell = cell_of_value(_parsed(spelling or b"null", encoding), field, encoding)
+    if isinstance(cell, list):
+        raise FourfoldError("a list of labels has no code.")
+    return cell
 
 
 def _parsed(line: bytes, encoding: str) -> object:
@@ -119,6 +159,9 @@ class JsonLinesTable(TableReader):
         self.columns, self._decoder = columns.names, JsonLinesDecoder(columns, content.encoding)
         # JSON's own numbers have points, whatever the mark of the other files is.
         self.decimal = options.decimal if re.search(rb'"[+-]?[0-9]*,[0-9]+"', head) else None
+
+    def item_column(self, name: str) -> int | None:
+        return self._columns.item_position(name)
 
     def parts(self, picks: Sequence[Pick]) -> Iterator[TablePart]:
         types = [self._columns.stored_type(pick, self._sample) for pick in picks]

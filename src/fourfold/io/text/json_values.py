@@ -1,13 +1,16 @@
 """What JSON means as a table: which fields are columns, and what text each value is."""
 
+import dataclasses
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from fourfold.errors import FourfoldError, option, shown
+from fourfold.io.columns import ColumnIndex
 from fourfold.io.content import not_text
+from fourfold.io.derived.items import item_in, item_path
 from fourfold.io.table import ColumnType, Pick, ReadOptions
 from fourfold.io.types import Cell
 
@@ -31,15 +34,20 @@ class JsonField(NamedTuple):
     is_number: bool
     takes_lists: bool
     needs_object: bool
+    path: str = ""
+    """The steps from its value to the item that is wanted, such as `[0].label`."""
 
 
-class JsonColumns(NamedTuple):
-    names: Sequence[str]
+@dataclasses.dataclass(frozen=True)
+class JsonColumns:
+    names: list[str]
     listed: frozenset[ColumnType]
     """The kinds of column whose cells may be lists. A list of numbers always may."""
     is_bare: bool = False
     needs_objects: bool = True
     """Where not, a record that is no object is a row of missing values."""
+    items: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
+    """For each name that stands for an item of a list: the list's name, and the path."""
 
     @classmethod
     def found_in(cls, records: Iterable[object], options: ReadOptions) -> "JsonColumns":
@@ -52,8 +60,13 @@ class JsonColumns(NamedTuple):
                 for key, inner in value.items():
                     visit(inner, (*path, key))
 
+        flat_shapes = set()
         for record in records:
-            visit(record, ())
+            # Most records are flat and alike, and show nothing new.
+            shape = (*record, *map(type, record.values())) if isinstance(record, dict) else (dict,)
+            if dict in shape or shape not in flat_shapes:
+                flat_shapes.add(shape)
+                visit(record, ())
         # An object that is null in one record is no column of its own.
         outer = {path[:length] for path in found for length in range(len(path))}
         paths = [path for path, has_value in found.items() if has_value or path not in outer]
@@ -63,17 +76,30 @@ class JsonColumns(NamedTuple):
         needs_objects = not (is_bare or options.keep_empty_rows)
         return cls([*dict.fromkeys(names)], frozenset(listed), is_bare, needs_objects)
 
+    def item_position(self, name: str) -> int | None:
+        """Make a column of an item of a list, such as `output[0].label`."""
+        if self.is_bare or not (item := item_path(name)):
+            return None
+        if name not in self.names:
+            self.names.append(name)
+            self.items[name] = self.names[ColumnIndex(self.names).named(item[0])[0]], item[1]
+        return self.names.index(name)
+
     def field(self, pick: Pick) -> JsonField:
-        name = None if self.is_bare else self.names[pick.position]
-        is_number = pick.kind is ColumnType.NUMBER
-        return JsonField(name, is_number, pick.kind in self.listed, self.needs_objects)
+        name = self.names[pick.position]
+        name, path = self.items.get(name, (name, ""))
+        is_number, takes_lists = pick.kind is ColumnType.NUMBER, pick.kind in self.listed
+        own = None if self.is_bare else name
+        return JsonField(own, is_number, takes_lists, self.needs_objects, path)
 
     def stored_type(self, pick: Pick, sample: Iterable[object]) -> pa.DataType | None:
         """For a column that is wanted as stored, the type that its first value suggests."""
         if pick.kind is not ColumnType.VALUE:
             return None
+        name = self.names[pick.position]
+        name, path = self.items.get(name, (name, ""))
         for record in sample:
-            value = _value_named(record, self.names[pick.position])
+            value = item_in(_value_named(record, name), path)
             value = value[0] if isinstance(value, list) and value else value
             if value not in (None, []):
                 return _STORED_TYPES.get(type(value))
@@ -92,6 +118,10 @@ def cell_of(record: object, field: JsonField, encoding: str) -> Cell:
     if field.needs_object and not (record is None or isinstance(record, dict)):
         raise FourfoldError(f"{shown(record)} is not a JSON object.")
     value = record if field.name is None else _value_named(record, field.name)
+    return cell_of_value(item_in(value, field.path) if field.path else value, field, encoding)
+
+
+def cell_of_value(value: object, field: JsonField, encoding: str) -> Cell:
     if not isinstance(value, list):
         return _text(value, field, encoding)
     if field.is_number and value and all(isinstance(row, list) for row in value):
@@ -100,8 +130,11 @@ def cell_of(record: object, field: JsonField, encoding: str) -> Cell:
         return _numbers_text(value, field, encoding)
     items = [_text(item, field, encoding) for item in value]
     if not field.takes_lists:
+        if len(items) == 1:
+            return items[0]
+        name = (field.name or WHOLE_RECORD) + field.path
         raise FourfoldError(
-            f"{shown(field.name or WHOLE_RECORD)} is {shown(value)}, where one value was expected. "
+            f"{shown(name)} is {shown(value)}, where one value was expected. "
             f"For lists of labels, evaluate a file with {option('multilabel', True)} or "
             f"{option('flatten', True)}."
         )

@@ -6,13 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.kernels.runtime.dtypes import Bytes
-from fourfold.kernels.runtime.intrinsics import (
-    address_of,
-    load_at,
-    on_stack,
-    popcount,
-    trailing_zeros,
-)
+from fourfold.kernels.runtime.intrinsics import on_stack, popcount, trailing_zeros
 from fourfold.kernels.runtime.jit import inline, kernel
 from fourfold.kernels.runtime.lanes import as_bits, load_lanes, splat, store_lanes
 
@@ -22,7 +16,6 @@ SPARE = 80
 """How much longer than the text an output must be, since the loops write past what they keep."""
 _LF, _CR, _QUOTE, _SPACE, _TAB = b'\n\r" \t'
 _ONE, _LAST = np.uint64(1), np.uint64(63)
-_SLOTS, _SLOT_SHIFT, _MIX = 4096, np.uint64(64 - 12), np.uint64(0x9E3779B97F4A7C15)
 
 
 @inline
@@ -39,11 +32,14 @@ def _running_parity(bits: np.uint64) -> np.uint64:
 
 
 @kernel
-def find_cells(text: Bytes, delimiter: int, quotes: bool, out: Starts) -> tuple[int, int, bool]:
+def find_cells(
+    text: Bytes, delimiter: int, quotes: bool, width: int, out: Starts
+) -> tuple[int, int, bool, bool]:
     """Write where each cell starts, and where one more would.
 
-    Returns the cells, the lines, and whether a quoted cell holds a line end.
-    The text must end with LF. There are no lines if a CR ends one by itself. Where `quotes` is
+    Returns the cells; the lines, if each has `width` cells, or else -1; whether there are quotes;
+    and whether a quoted cell holds a line end.
+    The text must end with LF. Lines are uneven if a CR ends one by itself. Where `quotes` is
     set, there are no cells unless every quote opens a cell, closes one, or is doubled inside one.
     """
     tail = on_stack(np.uint8, 64)
@@ -53,23 +49,24 @@ def find_cells(text: Bytes, delimiter: int, quotes: bool, out: Starts) -> tuple[
     out[0] = 0
     cells = lines = 0
     inside = faults = quoted_lines = lone_returns = after_return = after_closer = np.uint64(0)
-    after_edge = _ONE
+    after_edge, has_quotes = _ONE, False
     for at in range(0, len(text), 64):
         piece = load_lanes(text, at, 64) if at < whole else load_lanes(tail, 0, 64)
         feeds, returns = _bytes_equal(piece, _LF), _bytes_equal(piece, _CR)
         ends = feeds | _bytes_equal(piece, delimiter)
-        if quotes:
-            marks = _bytes_equal(piece, _QUOTE)
-            edges = ends | returns | marks
+        marks = _bytes_equal(piece, _QUOTE)
+        edges = ends | returns | marks
+        has_quotes |= quotes and marks != 0
+        if has_quotes:
             inside = _running_parity(marks) ^ (np.uint64(0) - (inside >> _LAST))
             closers = marks & ~inside
             faults |= marks & inside & ~(edges << _ONE | after_edge)
             faults |= (closers << _ONE | after_closer) & ~edges
-            after_edge, after_closer = edges >> _LAST, closers >> _LAST
+            after_closer = closers >> _LAST
             quoted_lines |= (feeds | returns) & inside
             ends, feeds, returns = ends & ~inside, feeds & ~inside, returns & ~inside
         lone_returns |= (returns << _ONE | after_return) & ~feeds
-        after_return = returns >> _LAST
+        after_edge, after_return = edges >> _LAST, returns >> _LAST
         lines += popcount(feeds)
         # Eight at a time, needed or not: a branch for each would often be mispredicted.
         place, cells = cells + 1, cells + popcount(ends)
@@ -79,16 +76,10 @@ def find_cells(text: Bytes, delimiter: int, quotes: bool, out: Starts) -> tuple[
                 ends &= ends - _ONE
             place += 8
     cells = 0 if faults | inside >> _LAST else cells
-    return cells, (0 if lone_returns else lines), quoted_lines != 0
-
-
-@kernel
-def has_even_rows(text: Bytes, starts: Starts, lines: int, width: int) -> bool:
-    """Whether each line has `width` cells."""
-    strays = len(starts) - 1 - lines * width
-    for cell in range(width, len(starts), width):
-        strays |= text[np.uint64(starts[np.uint64(cell)] - 1)] ^ _LF
-    return strays == 0
+    strays = int(lone_returns != 0) | cells - lines * width
+    for cell in range(width, 0 if strays else cells + 1, width):
+        strays |= text[np.uint64(out[np.uint64(cell)] - 1)] ^ _LF
+    return cells, (-1 if strays else lines), has_quotes, quoted_lines != 0
 
 
 @kernel
@@ -190,51 +181,6 @@ def _span(
     if quotes and text[np.uint64(start)] == _QUOTE:
         return start + 1, stop - 1
     return start, stop
-
-
-@kernel
-def code_short_cells(
-    text: Bytes,
-    starts: Starts,
-    first: int,
-    width: int,
-    quotes: bool,
-    out_words: NDArray[np.uint64],
-    out: NDArray[np.uint16],
-) -> int:
-    """Number every `width`th cell from `first` by its text. Returns how many texts there are.
-
-    Each goes to `out_words`, with its size plus one in the top byte. The result is -1 where a cell
-    has more than 7 bytes, or where the texts are more than `out_words` holds: at most 1,024.
-    """
-    words, codes = on_stack(np.uint64, _SLOTS), on_stack(np.uint16, _SLOTS)
-    for empty in range(_SLOTS):
-        words[empty] = 0
-    is_last, found = first == width - 1, 0
-    for row in range(len(out)):
-        start, stop = _span(text, starts, row * width + first, is_last, quotes)
-        size, word = np.uint64(stop - start), np.uint64(0)
-        if size > np.uint64(7):
-            return -1
-        if start + 8 <= len(text):
-            word = load_at(np.uint64, address_of(text) + start) & (
-                (_ONE << np.uint64(8) * size) - _ONE
-            )
-        else:
-            for byte in range(stop - start):
-                word |= np.uint64(text[start + byte]) << np.uint64(8 * byte)
-        word |= (size + _ONE) << np.uint64(56)
-        slot = word * _MIX >> _SLOT_SHIFT
-        while words[slot] != word:
-            if words[slot]:
-                slot = (slot + _ONE) % np.uint64(_SLOTS)
-            elif found == len(out_words):
-                return -1
-            else:
-                words[slot], codes[slot], out_words[found] = word, found, word
-                found += 1
-        out[np.uint64(row)] = codes[slot]
-    return found
 
 
 @kernel

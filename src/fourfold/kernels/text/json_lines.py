@@ -4,11 +4,13 @@ What these loops do not read they mark as `odd`, for Python's parser. The block 
 line end, which stops every scan.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.kernels.runtime.dtypes import Bytes
-from fourfold.kernels.runtime.intrinsics import popcount, trailing_zeros
+from fourfold.kernels.runtime.intrinsics import trailing_zeros
 from fourfold.kernels.runtime.jit import inline, kernel
 from fourfold.kernels.runtime.lanes import as_bits, load_lanes, splat, store_lanes
 
@@ -17,11 +19,16 @@ Codes = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 MOST_DEPTH = 32
-ABSENT = -1
-"""The start of the span of a field that a line lacks."""
-
+ABSENT = 0
+"""Both ends of the span of a field that a line lacks. No value begins where the block does."""
+MOST_STEPS = 1024
 _QUOTE, _BACKSLASH, _OBJECT, _ARRAY = ord('"'), ord("\\"), ord("{"), ord("[")
 _STIR = 0x100000001B3
+# In the code of a path these stand for no byte: a step into an object within a list, and an index.
+_INNER_DOT, _FIRST_INDEX = 256, 257
+# What is kept of each open bracket.
+_BRACKET, _PATH, _FIELD, _ITEMS, _DOT = range(5)
+LEVEL_FIELDS = 5
 _ESCAPES = np.full(256, -1)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.full(256, -1)
@@ -56,11 +63,22 @@ def _past_digits(data: Bytes, at: int) -> int:
 
 
 @inline
+def _past_fraction(data: Bytes, at: int) -> int:
+    """Fractions differ in length, so a branch for each digit would often be mispredicted."""
+    if at + 32 <= len(data):
+        values = load_lanes(data, at, 32) - splat(np.uint8(ord("0")), 32)
+        digits = trailing_zeros(as_bits(values > splat(np.uint8(9), 32)))
+        if 0 < digits < 32:
+            return at + digits
+    return _past_digits(data, at)
+
+
+@inline
 def _past_number(data: Bytes, at: int) -> int:
     at += _byte(data, at) == ord("-")
     at = at + 1 if _byte(data, at) == ord("0") else _past_digits(data, at)
     if at >= 0 and _byte(data, at) == ord("."):
-        at = _past_digits(data, at + 1)
+        at = _past_fraction(data, at + 1)
     if at >= 0 and _byte(data, at) | 32 == ord("e"):
         at = _past_digits(
             data, at + 1 + (_byte(data, at + 1) == ord("+") or _byte(data, at + 1) == ord("-"))
@@ -134,24 +152,20 @@ def _past_scalar(data: Bytes, at: int) -> int:
     return _past_word(data, at) if _byte(data, at) > ord("9") else _past_number(data, at)
 
 
-def name_code(name: str) -> int:
-    """The code by which `find_fields` knows a dotted name, as a signed 64-bit number."""
-    code = 1
-    for byte in name.encode(errors="surrogatepass"):
-        code = (code ^ byte) * _STIR % 2**64
+def name_code(name: str, steps: Sequence[int | str] = ()) -> int:
+    """The code by which `find_fields` knows a dotted name, as a signed 64-bit number.
+
+    `steps` lead on into its value, and begin with an index, which is not negative.
+    """
+    code, parts = 1, [*name.encode(errors="surrogatepass")]
+    for step in steps:
+        if isinstance(step, int):
+            parts.append(_FIRST_INDEX + step)
+        else:
+            parts += [_INNER_DOT, *step.encode(errors="surrogatepass")]
+    for part in parts:
+        code = (code ^ part) * _STIR % 2**64
     return code - 2**64 if code >= 2**63 else code
-
-
-@kernel
-def count_line_ends(data: Bytes) -> int:
-    """At least as many as there are, 64 bytes at a time."""
-    whole = len(data) // 64 * 64
-    count = len(data) - whole
-    for at in range(0, whole, 64):
-        piece = load_lanes(data, at, 64)
-        count += popcount(as_bits(piece == splat(np.uint8(ord("\n")), 64)))
-        count += popcount(as_bits(piece == splat(np.uint8(ord("\r")), 64)))
-    return count
 
 
 @inline
@@ -170,14 +184,17 @@ def _past_key(data: Bytes, at: int, path: int) -> tuple[int, int]:
 
 
 @inline
-def _read_object(data: Bytes, at: int, names: Codes, stack: Codes, spans: Offsets, row: int) -> int:
-    """Read one line's object, and give the place of the line's end, or -1 where it is odd.
+def _read_object(
+    data: Bytes, at: int, names: Codes, stack: Codes, shape: Offsets, spans: Offsets, row: int
+) -> tuple[int, int]:
+    """Read one line's object. Gives the place of the line's end, or -1 where it is odd, and the
+    steps of its shape, or 0 where that cannot stand for another line.
 
-    Each level of `stack` holds its bracket, the code of its path, and the field that it is.
+    A step is some text between scalars, by its start and size, and the field of the next scalar.
     """
     if _byte(data, at) != _OBJECT:
-        return -1
-    depth, path, field = -1, 0, -1
+        return -1, 0
+    depth, path, field, steps, gap = -1, 0, -1, 0, at
     while True:
         byte = _byte(data, at)
         if field >= 0:
@@ -186,42 +203,93 @@ def _read_object(data: Bytes, at: int, names: Codes, stack: Codes, spans: Offset
         if opens:
             depth += 1
             if depth == MOST_DEPTH:
-                return -1
-            stack[depth, 0], stack[depth, 2] = byte, field
-            stack[depth, 1] = (path ^ ord(".")) * _STIR if depth else 1
+                return -1, 0
+            steps = MOST_STEPS if field >= 0 else steps
+            dot = _INNER_DOT if byte == _ARRAY else stack[depth - 1, _DOT] if depth else ord(".")
+            stack[depth, _BRACKET], stack[depth, _FIELD], stack[depth, _DOT] = byte, field, dot
+            inner = path if byte == _ARRAY else (path ^ dot) * _STIR
+            stack[depth, _PATH], stack[depth, _ITEMS] = inner if depth else 1, 0
             at = _past_spaces(data, at + 1)
         else:
-            at = _past_scalar(data, at)
+            if steps < MOST_STEPS:
+                shape[steps, 0], shape[steps, 1], shape[steps, 2] = gap, at - gap, field
+                steps += 1
+            gap = at = _past_scalar(data, at)
             if at < 0:
-                return -1
+                return -1, 0
             if field >= 0:
                 spans[field, row, 1] = at
             at = _past_spaces(data, at)
         # In ASCII each closing bracket comes two after its opening one.
-        while _byte(data, at) == stack[depth, 0] + 2:
-            if stack[depth, 2] >= 0:
-                spans[stack[depth, 2], row, 1] = at + 1
+        while _byte(data, at) == stack[depth, _BRACKET] + 2:
+            if stack[depth, _FIELD] >= 0:
+                spans[stack[depth, _FIELD], row, 1] = at + 1
             at, opens, depth = _past_spaces(data, at + 1), False, depth - 1
             if depth < 0:
-                return at if _ends_line(_byte(data, at)) else -1
+                if not _ends_line(_byte(data, at)):
+                    return -1, 0
+                if steps == MOST_STEPS:
+                    return at, 0
+                shape[steps, 0], shape[steps, 1] = gap, at + 1 - gap
+                return at, steps + 1
         if not opens:
             if _byte(data, at) != ord(","):
-                return -1
+                return -1, 0
             at = _past_spaces(data, at + 1)
-        path, field = 0, -1
-        if stack[depth, 0] == _OBJECT:
+        if stack[depth, _BRACKET] == _OBJECT:
             if _byte(data, at) != _QUOTE:
-                return -1
-            at, path = _past_key(data, at + 1, stack[depth, 1])
+                return -1, 0
+            at, path = _past_key(data, at + 1, stack[depth, _PATH])
             if at < 0:
-                return -1
-            for name in range(len(names)):
-                if names[name] == path:
-                    field = name
+                return -1, 0
             at = _past_spaces(data, at)
             if _byte(data, at) != ord(":"):
-                return -1
+                return -1, 0
             at = _past_spaces(data, at + 1)
+        else:
+            path = (stack[depth, _PATH] ^ _FIRST_INDEX + stack[depth, _ITEMS]) * _STIR
+            stack[depth, _ITEMS] += 1
+        field = -1
+        for name in range(len(names)):
+            if names[name] == path:
+                field = name
+
+
+@inline
+def _repeats(data: Bytes, at: int, earlier: int, size: int) -> bool:
+    if at + size + 32 > len(data):
+        return False
+    while True:
+        same = trailing_zeros(as_bits(load_lanes(data, at, 32) != load_lanes(data, earlier, 32)))
+        if size <= 32 or same < 32:
+            return same >= size
+        at, earlier, size = at + 32, earlier + 32, size - 32
+
+
+@inline
+def _read_alike(data: Bytes, at: int, shape: Offsets, steps: int, spans: Offsets, row: int) -> int:
+    """The end of a line that differs from an earlier one in its scalars alone, or else -1.
+
+    Most lines do, and their keys and brackets then cost one comparison between two scalars.
+    """
+    for step in range(np.uint64(steps)):
+        if not _repeats(data, at, shape[step, 0], shape[step, 1]):
+            break
+        start: int = at + shape[step, 1]
+        if np.int64(step) == steps - 1:
+            return start - 1
+        at, field = _past_scalar(data, start), shape[step, 2]
+        if at < 0:
+            break
+        if field >= 0:
+            spans[field, np.uint64(row), 0], spans[field, np.uint64(row), 1] = start, at
+    return -1
+
+
+@inline
+def _clear(spans: Offsets, row: int) -> None:
+    for field in range(len(spans)):
+        spans[field, np.uint64(row), 0] = spans[field, np.uint64(row), 1] = ABSENT
 
 
 @kernel
@@ -229,29 +297,32 @@ def find_fields(
     data: Bytes,
     names: Codes,
     out_stack: Codes,
+    out_shape: Offsets,
     out_starts: Offsets,
-    out_odd: Flags,
+    out_odd: Offsets,
     out_spans: Offsets,
-) -> int:
-    """Write where each line that is not blank starts, and its fields' spans. Returns how many."""
-    at = row = 0
+) -> tuple[int, int]:
+    """Write where each line that is not blank starts, its fields' spans, and the rows that are
+    odd. Returns how many the rows and the odd ones are.
+    """
+    at = row = odd = steps = 0
     while at < len(data):
         start = _past_spaces(data, at)
         if _ends_line(_byte(data, start)):
             at = start + 1
             continue
-        for field in range(len(names)):
-            out_spans[field, row, 0] = ABSENT
-        end = _read_object(data, start, names, out_stack, out_spans, row)
-        out_starts[row], out_odd[row] = start, end < 0
+        _clear(out_spans, row)
+        end = _read_alike(data, start, out_shape, steps, out_spans, row)
         if end < 0:
-            end = start
-            for field in range(len(names)):
-                out_spans[field, row, 0] = ABSENT
+            _clear(out_spans, row)
+            end, steps = _read_object(data, start, names, out_stack, out_shape, out_spans, row)
+        if end < 0:
+            _clear(out_spans, row)
+            out_odd[odd], odd, end = row, odd + 1, start
             while not _ends_line(_byte(data, end)):
                 end += 1
-        at, row = end + 1, row + 1
-    return row
+        out_starts[np.uint64(row)], at, row = start, end + 1, row + 1
+    return row, odd
 
 
 @kernel

@@ -17,6 +17,9 @@ from fourfold.kinds.confusion.tally import ConfusionTally
 
 
 class ConfusionRoles(ColumnRoles[ConfusionTally]):
+    def takes_repeats(self, accumulator: Accumulator[ConfusionTally, Any]) -> bool:
+        return not (accumulator.settings.flatten or self.plan.names("cluster"))
+
     def count(self, accumulator: Accumulator[ConfusionTally, Any], batch: ColumnBatch) -> None:
         if accumulator.settings.flatten:
             batch = one_row_an_item(self.plan, batch)
