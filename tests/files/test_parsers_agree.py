@@ -189,14 +189,16 @@ JSON_VALUES = [
     *["1", "-0", "1.50", "2.000", "15e-1", "1E2", str(2**70), "true", "false", "null", '""'],
     *['"é"', r'"\u00e9\/\n"', r'"\uD55C\ud83d\ude00"', r'"\ud83d"', r'"\x"', "{}", "[]", "[[1]]"],
     *["[1, 2.50 ]", '["a,b", "\\"", null]', "[true]", "[1e2]", "[{}]", "[[1, 2], []]"],
+    *['[{"é": 1.0}, 2]', '[{"é": "a long label of many bytes"}, "b"]', '{"0": 1}', f"0.{'3' * 40}"],
 ]
 
 
 @pytest.mark.parametrize("kind", ColumnType)
 @pytest.mark.parametrize("listed", [frozenset(), frozenset([ColumnType.LABEL, ColumnType.VALUE])])
 def test_the_json_kernel_reads_each_line_as_pythons_parser_does(small_blocks, kind, listed):
-    decoder = JsonLinesDecoder(JsonColumns(["y", "m.é"], listed))
-    chance, picks = random.Random(2), [Pick(0, kind), Pick(1, kind)]
+    columns = JsonColumns(["y", "m.é", "x"], listed)
+    places = [0, 1, *map(columns.item_position, ["x[1]", "x[0].é", "x[0][0]"])]
+    decoder, chance = JsonLinesDecoder(columns), random.Random(2)
 
     def meaning(cell):
         if kind is ColumnType.NUMBER:
@@ -205,9 +207,11 @@ def test_the_json_kernel_reads_each_line_as_pythons_parser_does(small_blocks, ki
         return [cell] if listed and isinstance(cell, str) else cell
 
     for _ in range(cases(300)):
-        lines = []
-        for _ in range(chance.randint(1, 4)):
-            y, x, p = chance.choices(JSON_VALUES, k=3)
+        # With few values, lines often have the shape of the one before.
+        lines, values = [], chance.sample(JSON_VALUES, chance.choice([2, 3, len(JSON_VALUES)]))
+        picks = [Pick(place, kind) for place in chance.sample(places, 2)]
+        for _ in range(chance.randint(1, 6)):
+            y, x, p = chance.choices(values, k=3)
             key = chance.choice(["é", r"\u00e9", r"\u00E9"])
             line = f'"y": {y},"x":{x} , "m": {{"{key}":{p}}}}}'.encode()
             lines.append(
@@ -220,6 +224,35 @@ def test_the_json_kernel_reads_each_line_as_pythons_parser_does(small_blocks, ki
                 assert ours == theirs
             else:
                 assert list(map(meaning, ours)) == list(map(meaning, theirs)), lines
+
+
+@pytest.mark.usefixtures("parser")
+@pytest.mark.parametrize("route", ["lines", "array"])
+def test_items_of_json_lists(route):
+    outputs = [[{"label": "a"}, {"label": "b"}], [{"label": "c"}], [], None, [{"label": 1}, {}]]
+    records = [json.dumps({"Output": output, "n": [7, 8]}) for output in outputs]
+    text = "\n".join([*records, ""]) if route == "lines" else f"[{','.join(records)}]"
+
+    def column(name, kind=ColumnType.LABEL):
+        return read(io.BytesIO(text.encode()), name, kind=kind)[0]
+
+    assert column("output[0].label") == ["a", "c", None, None, "1"]
+    assert column("Output[1].label") == ["b", None, None, None, None]
+    assert column("Output[-1].label") == ["b", "c", None, None, None]
+    assert column("n[1]", ColumnType.NUMBER) == [8] * 5
+
+
+@pytest.mark.parametrize("distinct", [3, 4096, 4097])
+@pytest.mark.parametrize("form", ["{},x\n", '{{"y":"{}"}}\n'], ids=["csv", "json"])
+def test_labels_of_every_length_that_differ_in_one_place_stay_apart(form, distinct):
+    chance, labels = random.Random(4), set()
+    while len(labels) < distinct:
+        label = ["a"] * chance.choice([*range(1, 40), 500])
+        label[chance.randrange(len(label))] = chance.choice("bcdefghi")
+        labels.add("".join(label))
+    cells = chance.sample(sorted(labels) * 3, 3 * distinct) * (20_000 // distinct)
+    text = "y,p\n" * (form[1] == "}") + "".join(map(form.format, cells))
+    assert read(io.BytesIO(text.encode()), "y", kind=ColumnType.LABEL) == [cells]
 
 
 @pytest.mark.usefixtures("parser")
@@ -248,8 +281,9 @@ def test_what_json_values_mean(route):
     assert column(ColumnType.NUMBER, "true", "1.234", '"2"', "null") == [1, 1.234, 2, None]
     assert column(ColumnType.NUMBER, "[1, null]", '["2", 3e0]', "null") == [[1, None], [2, 3], None]
     assert column(ColumnType.LABEL, '["a", 1]', "[]", "2", flatten=True) == [["a", "1"], [], ["2"]]
-    with pytest.raises(ff.FourfoldError, match=r" 2: 'a' is \[1\], where one value was expected"):
-        column(ColumnType.LABEL, "1", "[1]")
+    assert column(ColumnType.LABEL, "1", "[2]", '["a"]', "[null]") == ["1", "2", "a", None]
+    with pytest.raises(ff.FourfoldError, match=r" 2: 'a' is \[1, 2\], where one value was"):
+        column(ColumnType.LABEL, "1", "[1, 2]")
 
 
 @pytest.mark.usefixtures("parser")
