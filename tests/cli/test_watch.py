@@ -54,7 +54,7 @@ def test_malformed_events_are_counted_and_reported_and_stop_nothing(tmp_path):
     faults = [
         {"y": None},
         {"p": 0.73},
-        {"p": [1]},
+        {"p": [1, 0]},
         {"t": "soon"},
         {"s": "high"},
         {"s": 7},

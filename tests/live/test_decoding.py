@@ -71,6 +71,7 @@ def as_python_reads(line):
     try:
         event = json.loads(line, parse_int=str, parse_float=plainly, parse_constant=str)
         found = [event.get("a"), event["b"].get("c") if isinstance(event.get("b"), dict) else None]
+        found = [x[0] if isinstance(x, list) and len(x) == 1 else x for x in found]
         texts = [json.dumps(x) if isinstance(x, bool) else x for x in found]
         return tuple(None if text is None else text.encode().decode() for text in texts)
     except (ValueError, AttributeError):
