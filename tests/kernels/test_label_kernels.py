@@ -104,7 +104,7 @@ def test_count_packed(offsets):
 
 
 def test_count_known_counts_all_or_nothing():
-    lookup, table = np.array([-1, 9, 0, 1, -1, 0, -1]), np.zeros((2, 2), np.int64)
+    lookup, table = np.array([-1, 9, 0, 0, 1, -1, 0, -1]), np.zeros((2, 2), np.int64)
     assert count_known(np.array([-1, 1, 9, 1]), np.array([1, 1, 77, -1]), lookup, table)
     for stray in (0, 2, -2, 9, 2**62, -(2**63)):
         assert not count_known(np.array([1, 9, 1]), np.array([1, 1, stray]), lookup, table)

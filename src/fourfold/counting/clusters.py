@@ -3,8 +3,7 @@
 The hash, and what counts as the same id, belong to the saved format and never change.
 """
 
-from collections.abc import Mapping
-from itertools import pairwise
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,11 @@ import numpy as np
 from fourfold.errors import FourfoldError, option, shown
 from fourfold.inputs.arrays import Array, as_array, library_of, named_columns, on_a_device
 from fourfold.inputs.arrow import items_in, numeric_dtype, type_name
-from fourfold.inputs.columns import CLUSTER, UNNAMED
+from fourfold.inputs.columns import CLUSTER, UNNAMED, cut_evenly
 from fourfold.inputs.labels import NotALabel, as_key
 from fourfold.kernels.runtime.pool import parallel_map
 
-_ROWS_AT_ONCE = 1 << 20
+_ROWS_AT_ONCE = 1 << 18
 
 
 def with_clusters(by: object, ids: object, threads: int | None = None) -> Any:
@@ -51,11 +50,18 @@ def buckets_of(ids: Any, threads: int | None = None) -> Any:
         return _of_arrow(array, threads)
     if type(array) is not np.ndarray or array.dtype.kind not in "iu":
         return _of_objects(array.reshape(-1)).reshape(array.shape)
-    numbers = np.require(array, array.dtype.newbyteorder("="), ["C", "A"]).reshape(-1)
-    buckets = np.empty(len(numbers), np.uint8)
-    spans = [slice(*x) for x in pairwise([*range(0, len(numbers), _ROWS_AT_ONCE), None])]
-    parallel_map(lambda span: bucket_numbers(numbers[span], buckets[span]), spans, threads)
+    if not (array.dtype.isnative and array.flags.aligned):
+        array = np.array(array, array.dtype.newbyteorder("="))
+    numbers, buckets = array.ravel(), np.empty(array.size, np.uint8)
+    _in_spans(lambda a, b: bucket_numbers(numbers[a:b], buckets[a:b]), len(numbers), threads)
     return buckets.reshape(array.shape)
+
+
+def _in_spans(work: Callable[[int, int], None], rows: int, threads: int | None) -> None:
+    if rows <= _ROWS_AT_ONCE:
+        work(0, rows)
+    else:
+        parallel_map(lambda span: work(*span), cut_evenly((0, rows), _ROWS_AT_ONCE), threads)
 
 
 def _of_arrow(array: Any, threads: int | None) -> Array:
@@ -71,9 +77,11 @@ def _of_arrow(array: Any, threads: int | None) -> Array:
     if "int" in (numeric_dtype(array) or ""):
         buckets = buckets_of(items_in(array, numeric_dtype(array)), threads)
     elif "string" in kind or "binary" in kind:
-        texts = array.cast(pa.large_binary())
+        is_narrow = kind in ("string", "binary")
+        texts = array if is_narrow else array.cast(pa.large_binary())
         data = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
-        bucket_texts(data, items_in(texts, np.int64, extra=1), buckets)
+        ends = items_in(texts, np.int32 if is_narrow else np.int64, extra=1)
+        _in_spans(lambda a, b: bucket_texts(data, ends[a:], buckets[a:b]), len(array), threads)
     else:
         return _of_objects(array)
     if array.null_count:

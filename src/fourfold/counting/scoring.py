@@ -192,11 +192,14 @@ class ScoreRecorder:
         scores: NDArray[np.floating],
         weights: Floats | None,
         groups: NDArray[np.integer] | None,
-        group_count: int,
+        group_count: int | None,
     ) -> ScoredRows | ScoreTally:
-        """`truth` holds positions in the layout, and -1 for the rows to leave out."""
+        """`truth` holds positions in the layout, and -1 for the rows to leave out.
+
+        With no `group_count` they stay rows, however many they are.
+        """
         rows = self.checked(truth, scores, weights, groups)
-        if rows.nbytes > self._least_limit:
+        if group_count is not None and rows.nbytes > self._least_limit:
             return self.summarise(rows, group_count, None, threads=1)
         weights = None if rows.weights is None else rows.weights.copy()
         return ScoredRows(rows.truth.copy(), rows.scores.copy(), weights, rows.groups)

@@ -2,21 +2,30 @@
 
 import numpy as np
 
-from fourfold.kernels.runtime.dtypes import Bytes, Integer, Integers, Numbers, Reals, Word
+from fourfold.kernels.runtime.dtypes import Bytes, Integer, Integers, Numbers, Reals, Word, Words
 from fourfold.kernels.runtime.intrinsics import (
     address_of,
     item_size,
     load_at,
     on_stack,
+    pointer_to,
     popcount,
     prefetch,
 )
 from fourfold.kernels.runtime.jit import brief_kernel, inline, kernel
-from fourfold.kernels.runtime.lanes import as_bits, convert, load_lanes, splat, store_lanes, where
+from fourfold.kernels.runtime.lanes import (
+    as_bits,
+    convert,
+    lane,
+    load_lanes,
+    splat,
+    store_lanes,
+    where,
+)
 
-LOOKUP_HEADER = 3
+LOOKUP_HEADER = 4
 _SHORT_BLOCK, _LONG_BLOCK, _LANES = 64, 512, 32
-_BYTES_AHEAD = 2048
+_WORDS, _BYTES_AHEAD = 4, 2048
 NARROW_CELLS, WIDE_CELLS = np.arange(_LANES, dtype=np.uint16), np.arange(_LANES, dtype=np.uint32)
 """The places in a vector, in a type that can number all the entries of the table."""
 
@@ -119,35 +128,49 @@ def count_cells(
     return len(truth)
 
 
+@inline
+def _words(array: Integers, word: int) -> Words:
+    return load_lanes(pointer_to(np.uint64, address_of(array) + 8 * word), 0, _WORDS)
+
+
+@inline
+def _total(words: Words, lane_bits: int) -> Word:
+    total, mask = np.uint64(0), ~np.uint64(0) >> np.uint64(64 - lane_bits)
+    for place in range(_WORDS):
+        for shift in range(0, 64, lane_bits):
+            total += lane(words, place) >> np.uint64(shift) & mask
+    return total
+
+
 @kernel
 def count_two_classes(truth: Integers, pred: Integers, out: Integers) -> int:
     """Like `count_cells`, for 0 and 1 in one type. `out` gets the ones of each, and of both.
 
-    The rows of a 64-bit word are added side by side, each in its own lane.
+    The rows of a 64-bit word are added side by side, each in its own lane. The vectors are written
+    out, since for AVX-512 LLVM makes gathers of a plain loop over the words.
     """
     lane_bits = 8 * item_size(truth)
     per_word: int = 8 // item_size(truth)
-    lane = ~np.uint64(0) >> np.uint64(64 - lane_bits)
-    ones = ~np.uint64(0) // lane
+    ones = ~np.uint64(0) // (~np.uint64(0) >> np.uint64(64 - lane_bits))
+    zeros, strays = splat(np.uint64(0), _WORDS), splat(~ones, _WORDS)
     # Two halves at once, since memory serves four streams faster than two.
-    half = len(truth) // per_word // 2
+    half = len(truth) // per_word // 2 & -_WORDS
     # A byte lane holds the sum of 255 words.
-    step = 112 if item_size(truth) == 1 else 2048
+    step = _WORDS * (120 if item_size(truth) == 1 else 512)
     for start in range(0, half, step):
-        truths = preds = both = seen = far_seen = np.uint64(0)
-        truth_at, pred_at = address_of(truth) + 8 * start, address_of(pred) + 8 * start
-        for word in range(min(step, half - start)):
-            t, p = load_at(np.uint64, truth_at + 8 * word), load_at(np.uint64, pred_at + 8 * word)
+        truths = preds = both = seen = far_seen = zeros
+        for word in range(start, min(start + step, half), _WORDS):
+            t, p = _words(truth, word), _words(pred, word)
             truths, preds, both, seen = truths + t, preds + p, both + (t & p), seen | t | p
-            far = 8 * (half + word)
-            t, p = load_at(np.uint64, truth_at + far), load_at(np.uint64, pred_at + far)
+            t, p = _words(truth, half + word), _words(pred, half + word)
             truths, preds, both, far_seen = truths + t, preds + p, both + (t & p), far_seen | t | p
-        if (seen | far_seen) & ~ones:
-            return (start if seen & ~ones else half + start) * per_word
-        for shift in range(0, 64, lane_bits):
-            out[0] += truths >> np.uint64(shift) & lane
-            out[1] += preds >> np.uint64(shift) & lane
-            out[2] += both >> np.uint64(shift) & lane
+        if as_bits(seen & strays != zeros):
+            return start * per_word
+        if as_bits(far_seen & strays != zeros):
+            return (half + start) * per_word
+        out[0] += _total(truths, lane_bits)
+        out[1] += _total(preds, lane_bits)
+        out[2] += _total(both, lane_bits)
     for row in range(2 * half * per_word, len(truth)):
         if truth[row] > 1 or pred[row] > 1:
             return row
@@ -197,8 +220,8 @@ def _look_up(lookup: Integers, value: Integer) -> Integer:
 def count_known(truth: Integers, pred: Integers, out_lookup: Integers, out: Integers) -> bool:
     """Count a small batch straight into a table. If a label is new, undo that and return False.
 
-    The lookup holds the lowest value, the ignored label (or the least int64) and the rows ignored;
-    then the code of each value from the lowest, or -1; then a last -1.
+    The lookup holds the lowest value, the ignored label (or the least int64), the rows ignored and
+    those of no weight; then the code of each value from the lowest, or -1; then a last -1.
     """
     if len(truth) != len(pred):
         return False
@@ -217,3 +240,49 @@ def count_known(truth: Integers, pred: Integers, out_lookup: Integers, out: Inte
             out_lookup[2] += ignored
             return step > 0
         step = -1
+
+
+@brief_kernel
+def count_known_rows(
+    truth: Integers,
+    pred: Integers,
+    weights: Reals,
+    heaviest: float,
+    out_groups: Integers,
+    out_lookup: Integers,
+    out: Integers,
+    out_sums: Reals,
+) -> bool:
+    """The same with each row's group, which it uses up, and its weight, unless there are none.
+
+    Sums cannot be undone, so it checks every row first. `out_sums` is flat, and may be empty.
+    """
+    ignore, ignored, weightless, side = out_lookup[1], 0, 0, out.shape[1]
+    for row in range(len(truth)):
+        t, p = _look_up(out_lookup, truth[row]), _look_up(out_lookup, pred[row])
+        weight, group = weights[row] if len(weights) else 1.0, out_groups[row]
+        out_groups[row] = -1
+        if not 0 < weight <= heaviest:
+            if weight != 0:
+                return False
+            weightless += 1
+        elif truth[row] == ignore and ignore != -(1 << 63):
+            ignored += 1
+        elif (t | p | group) >= 0:
+            out_groups[row] = group * side * side + t * side + p
+        else:
+            return False
+    for row in range(len(truth)):
+        if out_groups[row] < 0:
+            continue
+        cell = np.uint64(out_groups[row])
+        out.flat[cell] += 1
+        if len(out_sums):
+            weight, at = weights[row] if len(weights) else 1.0, np.uint64(3) * cell
+            before, term = out_sums[at], weight + out_sums[at + np.uint64(1)]
+            total = out_sums[at] = before + term
+            out_sums[at + np.uint64(1)] = term - (total - before)
+            out_sums[at + np.uint64(2)] += weight * weight
+    out_lookup[2] += ignored
+    out_lookup[3] += weightless
+    return True

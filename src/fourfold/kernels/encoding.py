@@ -3,8 +3,15 @@
 import numpy as np
 
 from fourfold.kernels.runtime.dtypes import Bytes, Integer, Integers, Word, Words
-from fourfold.kernels.runtime.intrinsics import address_of, item_size, load_at, pointer_to, prefetch
-from fourfold.kernels.runtime.jit import inline, kernel
+from fourfold.kernels.runtime.intrinsics import (
+    address_of,
+    item_size,
+    load_at,
+    pointer_to,
+    prefetch,
+    trailing_zeros,
+)
+from fourfold.kernels.runtime.jit import brief_kernel, inline, kernel
 from fourfold.kernels.runtime.lanes import (
     as_bits,
     as_flags,
@@ -27,7 +34,7 @@ _KEY_PARTS = np.array(
     np.uint64,
 ).reshape(-1)
 _LONG_STAMP = np.uint64(0xFF << 56)
-_1, _2 = np.uint64(1), np.uint64(2)
+_1, _2, _3 = np.uint64(1), np.uint64(2), np.uint64(3)
 
 
 @inline
@@ -139,6 +146,69 @@ def encode_bytes(
             found += 1
         out[row] = out_slots[slot + _2]
         row += 1
+
+
+@inline
+def _child(slots: Words, parent: Integer, head: Word, tail: Word, grow: bool) -> Integer:
+    """A node of a tree in a hash table. An entry is a key's two words, its parent, and its node."""
+    above, last = np.uint64(parent), np.uint64(len(slots) - 1)
+    slot = _first_slot(head + above * _MIX, tail, np.uint64(66 - trailing_zeros(last + _1)))
+    while (slots[slot] ^ head) | (slots[slot + _1] ^ tail) | (slots[slot + _2] ^ above):
+        if slots[slot + _1]:
+            slot = (slot + np.uint64(4)) & last
+        elif grow:
+            slots[slot], slots[slot + _1] = head, tail
+            slots[slot + _2], slots[slot + _3] = above, slot + _3
+        else:
+            return np.int64(-1)
+    return np.int64(slots[slot + _3])
+
+
+@brief_kernel
+def follow_numbers(
+    values: Integers, first: bool, grow: bool, out_slots: Words, out: Integers
+) -> None:
+    """Move each row from the root, or else from its node, to its value's child or to -1.
+
+    A node that it grows is numbered by the place in `out_slots` of that number.
+    """
+    for row in range(len(out)):
+        node = 0 if first else out[row]
+        out[row] = _child(out_slots, node, np.uint64(values[row]), _LONG_STAMP, grow)
+
+
+@inline
+def _offset(ends: int, width: int, row: int) -> Integer:
+    at = ends + width * row
+    return load_at(np.int64, at) if width == 8 else np.int64(load_at(np.int32, at))
+
+
+@brief_kernel
+def follow_texts(
+    ends: int,
+    width: int,
+    data: int,
+    size: int,
+    first: bool,
+    grow: bool,
+    out_slots: Words,
+    out: Integers,
+) -> None:
+    """The same for Arrow's strings, by the addresses of their offsets and their bytes."""
+    for row in range(len(out)):
+        at, stop = _offset(ends, width, row), _offset(ends, width, row + 1)
+        node = 0 if first else out[row]
+        # A long text takes several steps, of which only the last is shorter than _SHORT.
+        while stop - at >= _SHORT:
+            head, tail = _any_key(data + at, _SHORT, data + size)
+            node, at = _child(out_slots, node, head, tail, grow), at + _SHORT
+        if at + 16 <= size:
+            part = np.uint64(4 * (stop - at))
+            head = load_at(np.uint64, data + at) & _KEY_PARTS[part]
+            tail = load_at(np.uint64, data + at + 8) & _KEY_PARTS[part + _1] | _KEY_PARTS[part + _3]
+        else:
+            head, tail = _any_key(data + at, stop - at, data + size)
+        out[row] = _child(out_slots, node, head, tail, grow)
 
 
 @kernel

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from fourfold.counting.scoring import ScoreRecorder
 
 Value = TypeVar("Value", bound=Hashable)
+# Opening the short path lists every label and key. Each batch that it misses pays for this many.
+_VALUES_A_BATCH = 128
 
 
 class _Admitted(NamedTuple):
@@ -64,6 +66,8 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
     booleans: bool
     """Whether every label so far came as one."""
     short_path: ShortPath | None
+    _credit = 0
+    """How many values the batches since the short path last opened have paid for listing."""
     _table: CellAccumulator
     _recorder: "ScoreRecorder | None"
     _skipped: dict[str, int]
@@ -157,20 +161,23 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
 
     def open_short_path(self) -> ShortPath:
         """Hold the lock, for this and for as long as the path is in use."""
-        table, path = self._table, CLOSED
+        path, known = CLOSED, len(self.labels) + len(self.keys)
         # The path keeps no total of rows, so it closes well before one could overflow.
-        usable = not self.by and table.weights is None and 0 < self.rows < 2**62
-        if usable and table.dense is not None:
-            settings, recorder = self.settings, self._recorder
-            path = open_path(
-                self.labels, table.dense[0], self.booleans, settings, self.layout, recorder
-            )
+        if 0 < self.rows < 2**62 and self._table.dense is not None:
+            self._credit += _VALUES_A_BATCH
+            if self._credit >= known:
+                self._credit = 0
+                path = open_path(self.labels, self._table, self.booleans, self.settings)
+        if path is not CLOSED and self.by:
+            path.take_groups(self.by, self.keys)
+        if path is not CLOSED and self.layout is not None:
+            path.take_scores(self.layout, self._recorder)
         self.short_path = path
         return path
 
     def _close_short_path(self) -> None:
         if self.short_path is not None:
-            skipped = total_skipped(self._skipped, {"ignored": self.short_path.ignored})
+            skipped = total_skipped(self._skipped, self.short_path.skipped)
             changes = Changes()
             changes.set(self, short_path=None, _skipped=skipped)
             changes.apply()

@@ -94,28 +94,25 @@ class ConfusionCounter(BaseCounter[ConfusionTally, Snapshot]):
                 then allow for that.
         """
         accumulator = self._accumulator
-        if weights is by is cluster is None and (pred is None or scores is None):
-            # Written out in place, since every call adds a twentieth to a small batch.
-            labels, other = truth, scores if pred is None else pred
-            if type(labels) is not ndarray:
-                labels = quick_view(labels)
-            if type(other) is not ndarray:
-                other = quick_view(other)
-            if type(labels) is type(other) is ndarray and labels.ndim == 1:
-                with self._lock:
-                    path = accumulator.short_path or accumulator.open_short_path()
-                    if labels.dtype in path.dtypes:
-                        if pred is None:
-                            if path.count_scores(labels, other):
-                                return
-                        elif (
-                            other.dtype in path.pred_dtypes
-                            and other.ndim == 1
-                            and len(labels) <= MOST_ROWS
-                            and path.count(labels, other, path.lookup, path.table)
-                        ):
-                            return
-        by = with_clusters(by, cluster, self._accumulator.threads)
+        if cluster is not None:
+            by = with_clusters(by, cluster, accumulator.threads)
+        with self._lock:
+            path = accumulator.short_path or accumulator.open_short_path()
+            if scores is weights is by is None and (dtypes := path.plain_dtypes):
+                # Written out in place, since every call adds a twentieth to a small batch.
+                labels = truth if type(truth) is ndarray else quick_view(truth)
+                other = pred if type(pred) is ndarray else quick_view(pred)
+                if (
+                    type(labels) is type(other) is ndarray
+                    and labels.dtype in dtypes
+                    and other.dtype in dtypes
+                    and labels.ndim == other.ndim == 1
+                    and len(labels) <= MOST_ROWS
+                    and path.count(labels, other, path.lookup, path.matrix)
+                ):
+                    return
+            elif path.add(truth, pred, scores, weights, by):
+                return
         self._count(GivenColumns(truth, pred, scores, weights, by))
 
     def add(
