@@ -14,11 +14,11 @@ from statistics import NormalDist
 
 import numpy as np
 from scipy.stats import norm, rankdata
+from support import populations as people
 
 import fourfold as ff
 from fourfold.core.snapshot import reader_of
 from fourfold.metrics.names import parse_names
-from support import populations as people
 
 
 def macro_coverage(name, classes, rows_a_class, recall, imbalance, samples, random):
@@ -90,7 +90,9 @@ OF_PAIRS = "roc_auc average_precision log_loss brier"
 SAMPLED = {
     "30 clusters of 1,000 rows": (PROBABILITIES, people.two_classes(1_000), 30, USUAL),
     "300 clusters of 10 rows": (PROBABILITIES, people.two_classes(10), 300, USUAL),
-    "10 clusters of 100 weighted rows": (PROBABILITIES, people.two_classes(100, sigma=1), 10, USUAL),
+    "10 clusters of 100 weighted rows": (
+        PROBABILITIES, people.two_classes(100, sigma=1), 10, USUAL,
+    ),
     "30 clusters of 100 rows, counted without `cluster=`": (
         PROBABILITIES, people.two_classes(100, ids=False), 30, "accuracy",
     ),
@@ -103,7 +105,9 @@ SAMPLED = {
         PROBABILITIES, people.two_classes(prevalence=0.05), 200, OF_ONE_SCORE,
     ),
     "3 classes, 600 rows": (LOGITS, people.many_classes(3), 600, f"{OF_CLASSES} roc_auc_ovo"),
-    "10 classes, 1,000 weighted rows": (LOGITS, people.many_classes(10, sigma=1), 1_000, OF_CLASSES),
+    "10 classes, 1,000 weighted rows": (
+        LOGITS, people.many_classes(10, sigma=1), 1_000, OF_CLASSES,
+    ),
     "20 classes of about 5 rows": (LOGITS, people.many_classes(20), 100, OF_CLASSES),
     "10 independent labels, 500 rows": (LABEL_SETS, people.label_sets(10, 0), 500, OF_LABELS),
     "10 labels that go together, weighted": (
@@ -161,7 +165,7 @@ def delong(truth, a, b):
 
 
 def slice_findings(planted, samples, random, rows_a_user=1):
-    """The share of false discoveries, how often both planted ones are found, and the list's length."""
+    """The share of false discoveries, how often both planted ones are found, and how many are."""
     found, among = [], [f"c{at}" for at in range(10)]
     cluster = "user" if rows_a_user > 1 else None
     for _ in range(samples):

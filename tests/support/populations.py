@@ -27,7 +27,7 @@ def two_classes(rows_a_cluster=1, prevalence=0.3, sigma=0.0, ids=True, models=1)
 
 
 def many_classes(classes, skill=2.0, sigma=0.0):
-    """Logits. Some rows are easier than others, and the commonest class is three times the rarest."""
+    """Logits. Some rows are easier than others, and some classes three times as common."""
     shares = np.geomspace(1, 3, classes)
 
     def draw(random, size):

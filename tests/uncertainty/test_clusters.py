@@ -114,7 +114,16 @@ def test_files_agree_and_the_output_says_what_is_independent(tmp_path):
     frame = pd.DataFrame(ROWS).astype({"truth": int})
     frame.to_csv(csv := tmp_path / "rows.csv", index=False)
     frame.to_parquet(parquet := tmp_path / "rows.parquet")
-    flags = "--truth truth --scores scores --score-type probability --interval 0.95".split()
+    flags = [
+        "--truth",
+        "truth",
+        "--scores",
+        "scores",
+        "--score-type",
+        "probability",
+        "--interval",
+        "0.95",
+    ]
     for path in (csv, parquet):
         found = run_json("eval", path, *flags, "--cluster", "cluster")
         assert found["independent"] == "clusters"
