@@ -1,34 +1,21 @@
 """Files, beside DuckDB and polars: in a warm process, as whole processes, and peak memory.
 
-The inputs take about 6 GB, and are kept in FOURFOLD_BENCH_DATA or else in the temporary folder.
+The inputs take about 9 GB.
 """
 
 import json
-import os
-import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import duckdb
-import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
+from file_data import cells_of, duckdb_query, files_to_join, parquet_file, shards, text_file
 
 import fourfold as ff
 
-FOLDER = Path(os.environ.get("FOURFOLD_BENCH_DATA", Path(tempfile.gettempdir(), "fourfold-bench")))
-GROUP = 1_000_000
-NAMES = pa.array(
-    ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
-)
-COUNTRIES = pa.array(["BR", "DE", "IN", "JP", "US"])
-QUERY = "SELECT y_true, y_pred, count(*) FROM {reader}('{path}') GROUP BY ALL"
 # A child's own high-water mark: getrusage would also count what its parent held before exec.
 PEAK = """
 import atexit, resource, sys
@@ -44,89 +31,14 @@ main()
 """
 
 
-def groups(rows, text=False):
-    """Ten classes, about 80% right. Sixteen different millions of rows come in turn."""
-    made = []
-    for seed in range(16):
-        random = np.random.default_rng(seed)
-        truth = random.integers(0, 10, GROUP)
-        pred = np.where(random.random(GROUP) < 0.78, truth, random.integers(0, 10, GROUP))
-        columns = [NAMES.take(x) if text else x for x in (truth, pred)]
-        made.append(pa.table(columns, ["y_true", "y_pred"]))
-    return [made[index % len(made)] for index in range(rows // GROUP)]
-
-
-def cached(name, write):
-    path = FOLDER / name
-    if not path.exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        write(partial := path.with_suffix(".partial"))
-        partial.rename(path)
-    return path
-
-
-def parquet_file(rows, text=False, group_rows=GROUP):
-    def write(path):
-        table = pa.concat_tables(groups(rows, text))
-        # pyarrow caps a row group at 64Mi rows, and polars does not.
-        if group_rows > 1 << 26:
-            frames = [pl.from_arrow(part).cast(pl.Int8) for part in groups(16 * GROUP)]
-            turns = [frames[index % 16] for index in range(rows // GROUP)]
-            pl.concat(turns, rechunk=True).write_parquet(path, row_group_size=group_rows)
-        else:
-            pq.write_table(table, path, row_group_size=group_rows)
-
-    path = cached(f"{'text' if text else 'int'}-{rows}-{group_rows}.parquet", write)
-    assert pq.read_metadata(path).num_row_groups == rows // group_rows
-    return path
-
-
-def shards(files=100):
-    """A million rows each. Every row group holds every country, so no statistics can skip one."""
-
-    def write(folder):
-        folder.mkdir(exist_ok=True)
-        for index, table in enumerate(groups(min(files, 16) * GROUP)):
-            country = COUNTRIES.take(np.random.default_rng(100 + index).integers(0, 5, GROUP))
-            pq.write_table(table.append_column("country", country), folder / f"{index}.parquet")
-        for index in range(16, files):
-            shutil.copy(folder / f"{index % 16}.parquet", folder / f"{index}.parquet")
-
-    return cached(f"shards-{files}", write)
-
-
-def text_file(rows, form="csv"):
-    """An id, two labels and a score: about 18 bytes a row in CSV, and 50 in JSON Lines."""
-
-    def write(path):
-        random = np.random.default_rng(0)
-        with path.open("wb") as file:
-            for index, table in enumerate(groups(rows)):
-                table = table.add_column(0, "id", [np.arange(GROUP) + index * GROUP])
-                table = table.append_column("score", [random.random(GROUP).round(2)])
-                if form == "csv":
-                    pl.from_arrow(table).write_csv(
-                        file, include_header=index == 0, float_precision=2
-                    )
-                else:
-                    pl.from_arrow(table).write_ndjson(file)
-
-    return cached(f"int-{rows}.{form}", write)
-
-
 WORKLOADS = {
-    "Parquet, 200M rows, integer labels": (lambda: parquet_file(200_000_000), 200_000_000, 1.8),
-    "Parquet, 200M rows, string labels": (lambda: parquet_file(200_000_000, True), 200_000_000, 3),
-    "CSV, 50M rows, 900 MB": (lambda: text_file(50_000_000), 50_000_000, 1.5),
+    "Parquet, 200M rows, integer labels": (parquet_file, 200_000_000, 1.8),
+    "Parquet, 200M rows, string labels": (lambda rows: parquet_file(rows, True), 200_000_000, 3),
+    "CSV, 50M rows, 900 MB": (text_file, 50_000_000, 3),
+    "JSON Lines, 10M rows, 500 MB": (lambda rows: text_file(rows, "jsonl"), 10_000_000, 2),
 }
-
-
-def query(path):
-    return QUERY.format(reader="read_csv" if path.suffix == ".csv" else "read_parquet", path=path)
-
-
-def cells_of(labels, matrix):
-    return {(labels[t], labels[p], int(matrix[t][p])) for t, p in np.argwhere(matrix)}
+IDS = ["parquet_int", "parquet_text", "csv", "json_lines"]
+SCANS = {".parquet": pl.scan_parquet, ".csv": pl.scan_csv, ".jsonl": pl.scan_ndjson}
 
 
 def run(*arguments):
@@ -139,31 +51,94 @@ def eval_arguments(path):
     return ["eval", path, "--truth", "y_true", "--pred", "y_pred", "--format", "json"]
 
 
-@pytest.mark.parametrize("workload", WORKLOADS, ids=["parquet_int", "parquet_text", "csv"])
+def with_polars(frame, *columns):
+    return frame.group_by(*columns, "y_true", "y_pred").len().collect(engine="streaming").rows()
+
+
+def agree(ours, theirs):
+    return cells_of(ours.labels, ours.matrix) == set(theirs)
+
+
+@pytest.mark.parametrize("workload", WORKLOADS, ids=IDS)
 def test_warm_process(race, workload):
     make, rows, target = WORKLOADS[workload]
-    path = make()
-    scan = pl.scan_csv if path.suffix == ".csv" else pl.scan_parquet
+    path = make(rows)
     race(
         workload,
         ours=lambda: ff.evaluate(path, truth="y_true", pred="y_pred"),
         peers={
-            "DuckDB": lambda: duckdb.sql(query(path)).fetchall(),
-            "polars": lambda: (
-                scan(path).group_by("y_true", "y_pred").len().collect(engine="streaming").rows()
-            ),
+            "DuckDB": lambda: duckdb.sql(duckdb_query(path)).fetchall(),
+            "polars": lambda: with_polars(SCANS[path.suffix](path)),
         },
-        agree=lambda ours, theirs: cells_of(ours.labels, ours.matrix) == set(theirs),
+        agree=agree,
         rows=rows,
         target=target,
         rounds=3,
     )
 
 
-@pytest.mark.parametrize("workload", WORKLOADS, ids=["parquet_int", "parquet_text", "csv"])
+def test_shards(race):
+    folder = shards()
+    race(
+        "100 Parquet shards of 1M rows",
+        ours=lambda: ff.evaluate(folder, truth="y_true", pred="y_pred"),
+        peers={
+            "DuckDB": lambda: duckdb.sql(duckdb_query(folder)).fetchall(),
+            "polars": lambda: with_polars(pl.scan_parquet(folder)),
+        },
+        agree=agree,
+        rows=100_000_000,
+        target=4,
+        rounds=3,
+    )
+
+
+def test_shards_by_group(race):
+    folder = shards()
+
+    def cells_by_group(snapshot):
+        groups = snapshot.groups.items()
+        return {(key, *cell) for key, own in groups for cell in cells_of(own.labels, own.matrix)}
+
+    race(
+        "100 Parquet shards, by a text column of 5 values",
+        ours=lambda: ff.evaluate(folder, truth="y_true", pred="y_pred", by="country"),
+        peers={
+            "DuckDB": lambda: duckdb.sql(
+                duckdb_query(folder, "country, y_true, y_pred")
+            ).fetchall(),
+            "polars": lambda: with_polars(pl.scan_parquet(folder), "country"),
+        },
+        agree=lambda ours, theirs: cells_by_group(ours) == set(theirs),
+        rows=100_000_000,
+        target=4,
+        rounds=3,
+    )
+
+
+def test_shards_filtered(race):
+    folder = shards()
+    race(
+        "100 Parquet shards, where a text column has 1 of 5 values",
+        ours=lambda: ff.evaluate(folder, truth="y_true", pred="y_pred", where="country = BR"),
+        peers={
+            "DuckDB": lambda: duckdb.sql(duckdb_query(folder, where="country = 'BR'")).fetchall(),
+            "polars": lambda: with_polars(pl.scan_parquet(folder).filter(country="BR")),
+        },
+        agree=agree,
+        rows=100_000_000,
+        target=2,
+        rounds=3,
+    )
+
+
+@pytest.mark.parametrize("workload", WORKLOADS, ids=IDS)
 def test_whole_process(record, workload):
-    path = WORKLOADS[workload][0]()
-    script = f"import duckdb, json; print(json.dumps(duckdb.sql({query(path)!r}).fetchall()))"
+    make, rows, _ = WORKLOADS[workload]
+    path = make(rows)
+    script = (
+        f"import duckdb, json; print(json.dumps(duckdb.sql({duckdb_query(path)!r}).fetchall()))"
+    )
     ours = [run("-m", "fourfold", *eval_arguments(path)) for _ in range(3)]
     theirs = [run("-c", script) for _ in range(3)]
     report, expected = json.loads(ours[0][1].stdout), theirs[0][1].stdout.splitlines()[-1]
@@ -194,4 +169,23 @@ def test_peak_memory(record, name, make, rows):
         f"{peaks[0]:.0f} MB and {peaks[1]:.0f} MB",
         target="under 500 MB, within 10%",
         met=max(peaks) < 500 and max(peaks) <= 1.1 * min(peaks),
+    )
+
+
+def test_join_beyond_its_memory(record):
+    """The join may use at most 320 MB for its tables, and the files are four times that."""
+    rows = 10_000_000
+    predictions, truth = files_to_join(rows)
+    arguments = [*eval_arguments(predictions), "--truth-file", truth, "--on", "id"]
+    seconds, done = run("-c", PEAK, *arguments)
+    report, expected = json.loads(done.stdout), ff.evaluate(text_file(rows), "y_true", "y_pred")
+    assert cells_of(report["labels"], report["matrix"]) == cells_of(
+        expected.labels, expected.matrix
+    )
+    peak, size = int(done.stderr.split()[-1]) / 1e6, 2 * truth.stat().st_size / 1e9
+    record(
+        f"Peak memory, a join on ids of {size:.1f} GB of CSV",
+        f"{peak:.0f} MB, in {seconds:.0f} s",
+        target="under 500 MB",
+        met=peak < 500,
     )
