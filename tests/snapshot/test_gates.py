@@ -44,8 +44,8 @@ def test_an_approximate_value_whose_bounds_straddle_the_limit_is_inconclusive():
 
 def test_a_metric_without_an_interval_is_judged_on_its_value_with_a_warning():
     s = counted([0, 1], scores=[0.2, 0.9], score_type="probability")
-    with pytest.warns(ff.FourfoldWarning, match="log_loss has no interval"):
-        assert s.check("log_loss < 0.5", level=0.95)
+    with pytest.warns(ff.FourfoldWarning, match="mce has no interval"):
+        assert s.check("mce < 0.5", level=0.95)
 
 
 def test_require_suits_pytest():
@@ -86,6 +86,6 @@ def test_every_kind_judges_a_score_metric_with_no_interval_on_its_value():
     one.update([0, 1], scores=[0.25, 0.75])
     several.update(np.eye(2), scores=[[0.75, 0.25], [0.25, 0.75]])
     for counter in (one, several):
-        with pytest.warns(ff.FourfoldWarning, match="log_loss has no interval"):
-            (outcome,) = counter.snapshot().check("log_loss < 5", level=0.95).outcomes
-        assert (outcome.verdict, outcome.value) == ("passed", pytest.approx(-np.log(0.75)))
+        with pytest.warns(ff.FourfoldWarning, match="mce has no interval"):
+            (outcome,) = counter.snapshot().check("mce < 5", level=0.95).outcomes
+        assert (outcome.verdict, outcome.value) == ("passed", pytest.approx(0.25))

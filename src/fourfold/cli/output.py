@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -42,6 +42,7 @@ class OutputFlags:
         False
     )
     format: Format = "text"
+    title: Annotated[str | None, Flag("Output", "TEXT", "The report's title.")] = None
     html: Annotated[
         Path | None, Flag("Output", "FILE", "Also write the report as one web page.")
     ] = None
@@ -62,14 +63,22 @@ class ReviewFlags(OutputFlags):
 
 def check_output(flags: OutputFlags, inputs: Sequence[str] = ()) -> None:
     """Refuse a mistake now, and not after a long read."""
+    from fourfold.core.gates import require_baseline
     from fourfold.metrics.names import parse_name
     from fourfold.metrics.requirement import parse_requirement
+    from fourfold.storage.container import read_state
     from fourfold.uncertainty.intervals import checked_level
 
     for name in filter(None, [*(flags.metric or ()), flags.choose_threshold]):
         parse_name(name)
+    if (baseline := _baseline(flags)) is not None:
+        read_state(baseline)
+        inputs = [*inputs, str(baseline)]
     for rule in flags.require or ():
-        parse_requirement(rule)
+        requirement = parse_requirement(rule, for_gate=True)
+        if requirement.from_baseline and not isinstance(flags, ReviewFlags):
+            raise FourfoldError(f"'{requirement}' needs a baseline, as eval and report can have.")
+        require_baseline(requirement, baseline is not None)
     if flags.interval is not None:
         checked_level(flags.interval)
     for path in filter(None, (flags.html, flags.save)):
@@ -82,23 +91,29 @@ def check_output(flags: OutputFlags, inputs: Sequence[str] = ()) -> None:
             )
 
 
+def _baseline(flags: OutputFlags) -> Path | None:
+    return flags.baseline if isinstance(flags, ReviewFlags) else None
+
+
 def show(snapshot: "AnySnapshot", flags: OutputFlags) -> int:
     """Print and write a snapshot. Returns the exit status that its requirements give."""
-    from fourfold.core.report import formatted
+    from fourfold.core.report import formatted, html_page
     from fourfold.core.snapshot import presenter_of
+    from fourfold.storage.container import write_atomically
 
     # Saved first, so that a long read is not lost to a metric that cannot be given.
     if flags.save is not None:
         snapshot.save(flags.save)
-    if flags.choose_threshold is None:
-        threshold = None
-        gates = snapshot.check(*flags.require, level=flags.interval) if flags.require else None
-    else:
+    threshold, gates, baseline = None, None, _baseline(flags)
+    if flags.choose_threshold is not None:
         threshold, snapshot, gates = _at_chosen_threshold(snapshot, flags.choose_threshold, flags)
-    presenter = presenter_of(snapshot, flags.metric, flags.interval)
+    elif flags.require:
+        gates = snapshot.check(*flags.require, level=flags.interval, baseline=baseline)
+    presenter = presenter_of(snapshot, flags.metric, flags.interval, baseline)
+    presenter = replace(presenter, title=flags.title)
     text = formatted(presenter, flags.format, flags.explain, gates, threshold)
     if flags.html is not None:
-        snapshot.to_html(flags.html, metrics=flags.metric, level=flags.interval, gates=gates)
+        write_atomically(flags.html, html_page(presenter, gates=gates).encode(errors="replace"))
     write(text)
     return 0 if gates is None else gates.exit_status
 
@@ -106,17 +121,15 @@ def show(snapshot: "AnySnapshot", flags: OutputFlags) -> int:
 def _at_chosen_threshold(
     snapshot: "AnySnapshot", metric: str, flags: OutputFlags
 ) -> "tuple[float, AnySnapshot, Gates | None]":
-    from fourfold.core.gates import Gates
+    from fourfold.core.gates import joined_gates
     from fourfold.kinds.confusion.snapshot import Snapshot
     from fourfold.metrics.names import parse_name
     from fourfold.metrics.requirement import parse_requirement
 
     if not isinstance(snapshot, Snapshot):
         raise FourfoldError("--choose-threshold is for the scores of one model, one label a row.")
-    rules = {text: parse_requirement(text) for text in flags.require or ()}
-    floors = [
-        x for x in rules if rules[x].name.metric.needs == "counts" and not rules[x].each_group
-    ]
+    rules = {text: parse_requirement(text, for_gate=True) for text in flags.require or ()}
+    floors = [x for x in rules if rules[x].name.metric.needs == "counts" and rules[x].is_plain]
     level = flags.interval if floors else None
     threshold = snapshot.best_threshold(metric, require=floors, level=level)
     if math.isnan(threshold):
@@ -128,6 +141,8 @@ def _at_chosen_threshold(
         threshold, label=parse_name(metric).label if has_classes else None
     )
     # The choice has already allowed for chance, and an interval would do so a second time.
-    checks = (chosen.check(x, level=None if x in floors else flags.interval) for x in rules)
-    outcomes = tuple(outcome for each in checks for outcome in each.outcomes)
-    return threshold, chosen, Gates(outcomes) if outcomes else None
+    checks = [
+        chosen.check(x, level=None if x in floors else flags.interval, baseline=_baseline(flags))
+        for x in rules
+    ]
+    return threshold, chosen, joined_gates(checks) if checks else None

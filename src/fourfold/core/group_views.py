@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fourfold.core import slices
 from fourfold.core.reader import AnyReader
-from fourfold.core.wording import group_name, interval_note, interval_title, marked
+from fourfold.core.review import views
+from fourfold.core.wording import group_name, interval_note, interval_title, key_in_words, marked
 from fourfold.errors import FourfoldError, option
 from fourfold.inputs.labels import GroupKey, KeyPart
 from fourfold.metrics.names import MetricName
-from fourfold.present.blocks import TextTable, amount, counted, key_text, label_text, number, span
+from fourfold.present.blocks import TextTable, amount, counted, label_text, number, span
 from fourfold.present.charts import Range, RangeChart
+from fourfold.tally.vocabulary import has_own_order
 
 _GAP_ROWS = 30
 
@@ -22,23 +25,57 @@ def rates(names: Sequence[MetricName]) -> list[MetricName]:
     return [name for name in names if name.metric.better and not name.metric.is_count]
 
 
+class Listing(NamedTuple):
+    """The groups that a table has, in its order."""
+
+    title: str
+    codes: list[int]
+    keys: list[list[str]]
+    """For each, the cells of its key."""
+
+
+def is_ordered(reader: AnyReader) -> bool:
+    """Whether a group column holds periods or bands, which are listed in their own order."""
+    header = reader.header
+    columns = range(len(header.by))
+    return bool(views.periods_of(header)) or any(has_own_order(header.groups, x) for x in columns)
+
+
+def listing(reader: AnyReader, weakest: Sequence[int], top: int, title: str) -> Listing:
+    """The `weakest` groups under that title, unless they have an order of their own."""
+    groups, codes, timeline = reader.header.groups, list(weakest), views.timeline(reader)
+    if timeline:
+        codes = list(range(len(groups)))[-top:]
+        title = "Each period" if len(reader.header.by) == 1 else "Groups in each period"
+        title += f": the last {top:,} of {len(groups):,}" * (len(groups) > top)
+    elif is_ordered(reader):
+        codes.sort()
+        title = "Groups" + f": the weakest {top:,} of {len(groups):,}" * (len(groups) > top)
+    keys = [list(map(label_text, groups[code])) for code in codes]
+    for code, cells in zip(codes, keys, strict=True):
+        if (period := timeline.get(groups[code][0])) and period.is_partial:
+            cells[0] += " (partial)"
+    return Listing(title, codes, keys)
+
+
 def group_table(
     reader: AnyReader, names: Sequence[MetricName], level: float | None, digits: int, top: int
 ) -> TextTable:
     header = reader.header
     count, lead = len(header.groups), next(iter(rates(names)), None)
     title = "Groups" if count <= top else f"Groups: {top:,} of {count:,}"
-    codes = np.arange(count)
+    weakest = np.arange(count)[:top]
     if lead is not None:
-        codes, _, shortfalls = slices.ranked(reader, lead)
-        codes = codes[:top][np.argsort(-shortfalls[codes[:top]], kind="stable")]
+        weakest, _, shortfalls = slices.ranked(reader, lead)
+        weakest = weakest[:top][np.argsort(-shortfalls[weakest[:top]], kind="stable")]
         title += f"{', the weakest for their size' * (count > top)}, worst {lead} first"
+    title, codes, keys = listing(reader, weakest.tolist(), top, title)
     columns, rows = [*header.group_columns, "rows"], []
     for name in names:
         columns += [str(name), interval_title(level)] if level and name == lead else [str(name)]
-    for code in codes[:top].tolist():
+    for code, key in zip(codes, keys, strict=True):
         group = reader.group(code)
-        row = [*map(label_text, header.groups[code]), amount(group.rows)]
+        row = [*key, amount(group.rows)]
         for name in names:
             row.append(marked(name, group.estimate(name), digits))
             if level and name == lead:
@@ -57,7 +94,7 @@ def gap_table(reader: AnyReader, digits: int) -> TextTable:
     def end(key: GroupKey | KeyPart, value: float) -> str:
         if math.isnan(value):
             return "n/a"
-        return f"{number(value, digits)} {key_text(reader.header.named_key(key))}"
+        return f"{number(value, digits)} {key_in_words(reader.header.named_key(key))}"
 
     rows = [
         [
@@ -77,12 +114,15 @@ def require_groups_to_plot(reader: AnyReader) -> None:
 
 
 def group_chart(reader: AnyReader, name: MetricName, top: int, level: float | None) -> RangeChart:
-    """The `top` groups that fall shortest for their size, drawn from the worst value down."""
+    """The `top` groups that fall shortest for their size, worst first or in their own order."""
     require_groups_to_plot(reader)
     if not reader.has_interval(name):
         level = None
     found = slices.worst(reader, name, top, level, tested=level is not None)
     found.sort(key=lambda each: math.inf if math.isnan(each.shortfall) else -each.shortfall)
+    if is_ordered(reader):
+        codes = {reader.header.public_key(code): code for code in range(len(reader.header.groups))}
+        found.sort(key=lambda each: codes[each.key])
     ranges = [
         Range(group_name(x.key), x.value, _or_nan(x.low), _or_nan(x.high), number(x.value, 3))
         for x in found

@@ -7,15 +7,25 @@ from typing import ClassVar, Generic
 
 from fourfold.core import group_views
 from fourfold.core.reader import R
-from fourfold.core.wording import interval_title, marked, tile_title, value_text, with_positive
+from fourfold.core.review import views
+from fourfold.core.review.trend import trend_chart
+from fourfold.core.wording import (
+    Remark,
+    interval_title,
+    marked,
+    tile_title,
+    value_text,
+    with_positive,
+)
 from fourfold.metrics.names import MetricName, named
 from fourfold.present import explain
 from fourfold.present.blocks import Block, TextTable, amount, span
+from fourfold.present.charts import LineChart
 from fourfold.present.data import Summary, json_pairs
 from fourfold.present.page import Part, Section, Tile
 
 TILES, GROUPS_DRAWN = 5, 15
-_GROUP_CHARTS, _MOST_CLASSES_ONE_BY_ONE = 4, 200
+CHARTS, _MOST_CLASSES_ONE_BY_ONE = 4, 200
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,10 @@ class Presenter(Generic[R]):
     """For the metrics whose name alone would mislead."""
     MOST_RESAMPLED_GROUPS: ClassVar[float] = math.inf
     """Past this many, a summary gives groups only the intervals that are quick, unless asked."""
+    JUDGES: ClassVar[bool] = True
+    """Whether its values are sure enough for findings."""
+    COMPARES: ClassVar[bool] = False
+    """Whether they are differences between two models."""
 
     reader: R
     chosen: list[MetricName]
@@ -35,6 +49,8 @@ class Presenter(Generic[R]):
     digits: int = 4
     top: int = 30
     """The most labels or groups to list."""
+    baseline: R | None = None
+    title: str | None = None
 
     def usual_level(self, for_page: bool) -> float | None:
         """Of intervals that were not asked for."""
@@ -48,6 +64,28 @@ class Presenter(Generic[R]):
         weighted = self.reader.tally.weighted
         findings = (explain.Finding(x, self.reader.estimate(x).value) for x in self.headline)
         return [explain.paragraph(finding, weighted) for finding in findings]
+
+    # The findings
+
+    def watched(self, in_groups: bool = False) -> list[MetricName]:
+        """The few metrics whose changes are tested."""
+        names = group_views.rates(self.tile_names())
+        if in_groups and not self.chosen:
+            # An FNR says no more than recall does.
+            names += [x for x in self.reader.defaults("charts") if str(x) != "fnr"]
+        # A part's calibration error is larger than the whole's from noise alone.
+        return [x for x in dict.fromkeys(names) if x.metric.name not in ("ece", "mce")]
+
+    def subject(self, name: MetricName) -> str:
+        """A metric, as a sentence begins with it."""
+        return tile_title(name)
+
+    def has_probabilities(self) -> bool:
+        return False
+
+    def cautions(self) -> Iterable[Remark]:
+        """Findings that need no test."""
+        return ()
 
     # The report
 
@@ -101,7 +139,8 @@ class Presenter(Generic[R]):
     def group_tables(self) -> Iterator[TextTable]:
         names = self.chosen or self.reader.defaults("groups")
         yield group_views.group_table(self.reader, names, self.level, self.digits, self.top)
-        if len(self.reader.header.groups) > 1 and self.reader.defaults("gaps"):
+        header = self.reader.header
+        if len(header.groups) > 1 and self.reader.defaults("gaps") and not views.periods_of(header):
             yield group_views.gap_table(self.reader, self.digits)
 
     # The page
@@ -133,9 +172,12 @@ class Presenter(Generic[R]):
         """What comes between those and the groups."""
         return [Section("", [self.metric_table()])]
 
+    def trend_chart(self, name: MetricName, baseline: float = math.nan) -> LineChart:
+        return trend_chart(self.reader, name, self.level, baseline, self.subject(name))
+
     def group_charts(self) -> Iterator[Part]:
         names = group_views.rates(self.chosen or self.reader.defaults("charts"))
-        for name in names[:_GROUP_CHARTS]:
+        for name in names[:CHARTS]:
             yield group_views.group_chart(self.reader, name, GROUPS_DRAWN, self.level)
 
     # The summary

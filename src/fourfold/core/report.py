@@ -1,34 +1,45 @@
 """The one report, page and explanation, which each kind's presenter fills in."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from fourfold.core.gates import Gates, gate_records, gate_table
-from fourfold.core.presenter import Presenter
+from fourfold.core.gates import Gates, gate_blocks, gate_records
+from fourfold.core.presenter import CHARTS, Presenter
+from fourfold.core.review import views
+from fourfold.core.review.baseline import baseline_blocks, changes_from
+from fourfold.core.review.findings import findings_of, nothing_found
 from fourfold.core.summary import summarize
+from fourfold.core.wording import RemarkKind
 from fourfold.errors import FourfoldError, listed, shown
-from fourfold.present.blocks import Block, TextTable, opening
+from fourfold.present.blocks import Block, Bullets, Heading, TextTable, label_text, opening
 from fourfold.present.data import Summary, as_csv, as_json
-from fourfold.present.page import Glossary, Notice, Part, Section, Tiles, as_page
+from fourfold.present.page import Findings, Glossary, Notice, Part, Section, Tiles, as_page
 from fourfold.present.text import as_markdown, as_text
+from fourfold.tally.header import MOST_SOURCES
 
 AnyPresenter: TypeAlias = Presenter[Any]
 
 FORMATS = ("text", "json", "csv", "markdown")
-_GROUPS_ON_A_PAGE = 200
+_GROUPS_ON_A_PAGE, _CROSSED_CHARTS = 200, 2
+_TONES: dict[RemarkKind, str] = {"failed": "failed", "improvement": "passed", "untested": ""}
 
 
 def report_blocks(presenter: AnyPresenter) -> list[Block]:
-    presenter, reader = _with_level(presenter, for_page=False), presenter.reader
-    found: list[Block] = [opening(reader.rows, reader.header.skipped)]
-    if not reader.rows:
-        return [*found, _nothing_counted(presenter)]
-    found += [*presenter.lead(), presenter.metric_table()]
+    return [opening(presenter.reader.rows, presenter.reader.header.skipped), *_body(presenter)]
+
+
+def _body(presenter: AnyPresenter) -> list[Block]:
+    presenter = _with_level(presenter, for_page=False)
+    if not presenter.reader.rows:
+        return [_nothing_counted(presenter)]
+    found: list[Block] = [*presenter.lead(), presenter.metric_table()]
     found += [presenter.interval_notes()] if presenter.level else []
-    found += presenter.tables()
-    if reader.header.groups:
-        found += presenter.group_tables()
+    found += [*_against_baseline(presenter), *presenter.tables()]
+    periods, groups, both = _views(presenter)
+    for each in filter(None, (periods, groups, both)):
+        found += _group_tables(each, is_pooled=each is groups and both is not None)
     return _with_legend(found)
 
 
@@ -46,18 +57,29 @@ def html_page(
     lead: Iterable[Section] = (),
     refresh: float | None = None,
 ) -> str:
-    """`lead` goes above the kind's sections, and the verdicts of `gates` after the first one."""
-    reader = presenter.reader
+    """`lead` goes above the kind's sections.
+
+    A page with one is a stream's. It is looked at again and again, so that tests would soon claim
+    something by chance, and its findings are only those that need none.
+    """
+    reader, lead = presenter.reader, list(lead)
     presenter = replace(_with_level(presenter, for_page=True), top=_GROUPS_ON_A_PAGE)
-    subtitle = opening(reader.rows, reader.header.skipped)
+    subtitle = _origin(presenter) + (presenter.subtitle() if reader.rows else "")
+    if not lead:
+        remarks = findings_of(presenter, gates)
+    else:
+        remarks = [*presenter.cautions()] if reader.rows else []
+    findings = Findings(Notice(x.text, _TONES.get(x.kind, "inconclusive")) for x in remarks)
+    if not (findings or lead) and reader.rows and presenter.JUDGES:
+        findings.append(Notice(nothing_found(presenter, gates), "passed"))
     if reader.rows:
-        subtitle += presenter.subtitle()
         first, *rest = _sections(presenter)
     else:
         first, rest = Section("", [Notice(_nothing_counted(presenter))]), []
-    if gates is not None:
-        rest.insert(0, Section("", [replace(gate_table(gates), sortable=False, wide=True)]))
-    return as_page(str(title or presenter.TITLE), subtitle, [*lead, first, *rest], refresh)
+    sections = [*lead, Section("", [findings] if findings else []), first]
+    sections += [] if gates is None else [Section("", gate_blocks(gates))]
+    heading = str(title or presenter.title or presenter.TITLE)
+    return as_page(heading, subtitle, [*sections, *rest], refresh)
 
 
 def formatted(
@@ -72,11 +94,17 @@ def formatted(
         raise FourfoldError(f"format is {shown(format)}. Use one of {listed(FORMATS)}.")
     paragraphs = explanation(presenter) if explain else []
     if format in ("text", "markdown"):
-        verdicts = [] if gates is None else [gate_table(gates)]
-        chosen = [] if threshold is None else [f"At the chosen threshold, {threshold!r}:"]
-        blocks = [*chosen, *report_blocks(presenter), *paragraphs, *verdicts]
+        blocks: list[Block] = [Heading(presenter.title or presenter.TITLE), _origin(presenter)]
+        blocks += [] if threshold is None else [f"At the chosen threshold, {threshold!r}:"]
+        if remarks := findings_of(presenter, gates):
+            blocks.append(Bullets("\n".join(remark.text for remark in remarks)))
+        elif presenter.reader.rows and presenter.JUDGES:
+            blocks.append(nothing_found(presenter, gates))
+        blocks += [*_body(presenter), *paragraphs, *([] if gates is None else gate_blocks(gates))]
         return (as_text if format == "text" else as_markdown)(blocks) + "\n"
-    summary = summary_of(presenter)
+    summary = summary_of(presenter, gates, with_findings=format == "json")
+    if presenter.title:
+        summary["title"] = presenter.title
     if threshold is not None:
         summary["threshold"] = threshold
     if gates is not None:
@@ -86,23 +114,78 @@ def formatted(
     return (as_json if format == "json" else as_csv)(summary) + "\n"
 
 
-def summary_of(presenter: AnyPresenter) -> Summary:
-    return summarize(_with_level(presenter, for_page=False))
+def summary_of(
+    presenter: AnyPresenter, gates: Gates | None = None, with_findings: bool = True
+) -> Summary:
+    summary = summarize(_with_level(presenter, for_page=False))
+    if with_findings:
+        summary["findings"] = [remark._asdict() for remark in findings_of(presenter, gates)]
+    return summary
+
+
+def _origin(presenter: AnyPresenter) -> str:
+    """A line for each of source, period and rows that is known."""
+    header, lines = presenter.reader.header, []
+    if sources := header.hints.sources:
+        names = [label_text(source, 80) for source in sources[: MOST_SOURCES - 1]]
+        lines.append(f"Source: {', '.join(names)}{' and more' * (len(sources) > len(names))}")
+    if period := views.period_text(header):
+        lines.append(f"Period: {period}")
+    return "\n".join([*lines, opening(presenter.reader.rows, header.skipped)])
+
+
+def _views(presenter: AnyPresenter) -> list[AnyPresenter | None]:
+    """By period alone, by the other columns alone, and by both. Each is None if there is none."""
+    readers = [views.over_time(presenter.reader), views.across_time(presenter.reader)]
+    readers.append(presenter.reader if all(readers) else None)
+    return [reader and replace(presenter, reader=reader) for reader in readers]
+
+
+def _group_tables(presenter: AnyPresenter, is_pooled: bool = False) -> Iterator[TextTable]:
+    for table in presenter.group_tables():
+        title = f"{table.title} (all periods together)" if is_pooled else table.title
+        yield replace(table, title=title, wide=True)
+
+
+def _against_baseline(presenter: AnyPresenter) -> list[Block]:
+    if (baseline := presenter.baseline) is None:
+        return []
+    names, level = presenter.headline, presenter.level
+    return baseline_blocks(presenter.reader, baseline, names, level, presenter.digits)
 
 
 def _sections(presenter: AnyPresenter) -> list[Section]:
     notes = [presenter.interval_notes()] if presenter.level else []
-    groups: list[Part] = []
-    if presenter.reader.header.groups:
-        groups += presenter.group_charts()
-        for block in _with_legend(list(presenter.group_tables())):
-            groups.append(replace(block, wide=True) if isinstance(block, TextTable) else block)
+    periods, groups, both = _views(presenter)
+    over_time: list[Part] = []
+    by_group: list[Part] = []
+    if periods is not None:
+        over_time += _trend_charts(periods, both)
+        tables = [table for each in filter(None, (periods, both)) for table in _group_tables(each)]
+        over_time += _with_legend(tables)
+    if groups is not None:
+        by_group += groups.group_charts()
+        by_group += _with_legend(list(_group_tables(groups, is_pooled=both is not None)))
     return [
         Section("", [Tiles(list(presenter.tiles())), *presenter.notices(), *notes]),
+        Section("Baseline", _against_baseline(presenter)),
+        Section("Over time", over_time),
         *presenter.sections(),
-        Section("Groups", groups),
+        Section("Groups", by_group),
         Section("In plain words", [Glossary(presenter.explanation())]),
     ]
+
+
+def _trend_charts(periods: AnyPresenter, both: AnyPresenter | None) -> Iterator[Part]:
+    names, before = periods.tile_names()[:CHARTS], {}
+    if periods.baseline is not None:
+        changes = changes_from(periods.reader, periods.baseline, names, None)
+        before = {name: change.before for name, change in changes.items()}
+    for name in names:
+        yield periods.trend_chart(name, before.get(name, math.nan))
+    if both is not None:
+        for name in (both.chosen or both.reader.defaults("charts"))[:_CROSSED_CHARTS]:
+            yield both.trend_chart(name)
 
 
 def _with_level(presenter: AnyPresenter, for_page: bool) -> AnyPresenter:

@@ -1,5 +1,6 @@
 """What every kind of snapshot does alike: it is frozen, adds up, reports, is checked and saves."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -10,17 +11,22 @@ from fourfold.core.gates import Gates, check_all
 from fourfold.core.parts import Parts
 from fourfold.core.presenter import Presenter
 from fourfold.core.reader import Ends, R
+from fourfold.core.review import views
+from fourfold.core.review.baseline import require_comparable
 from fourfold.core.summary import flat_dict
-from fourfold.errors import FourfoldError, listed, shown
+from fourfold.errors import FourfoldError, listed, option, shown
 from fourfold.metrics.names import Name, Names, parse_name
 from fourfold.present.blocks import number
 from fourfold.present.data import Summary
+from fourfold.present.drawing import draw_lines
 from fourfold.present.text import as_notebook_html, as_text
 from fourfold.storage import container as saved
 from fourfold.tally.merge import merge
 from fourfold.tally.protocol import Tally
 from fourfold.tally.settings import whole_number
 from fourfold.uncertainty.intervals import checked_level, optional_level
+
+Baseline: TypeAlias = "BaseSnapshot[Any] | saved.FilePath | None"
 
 
 class BaseSnapshot(Generic[R]):
@@ -62,21 +68,41 @@ class BaseSnapshot(Generic[R]):
         """Pickles of `groups` name this method."""
         return type(self)(self._reader.group_tally(code))
 
-    def check(self, *requirements: str, level: float | None = None) -> Gates:
+    @property
+    def plot(self) -> "TrendPlots[R]":
+        """Plots for matplotlib: `plot.trend()`."""
+        return TrendPlots(self)
+
+    def check(
+        self, *requirements: str, level: float | None = None, baseline: Baseline = None
+    ) -> Gates:
         """Judge requirements such as "recall[fraud] >= 0.9" or "fpr < 0.1 for each group".
 
         With a `level`, one whose interval straddles its limit is inconclusive. In a comparison of
         two models they are on B minus A, as in "f1.macro > 0".
-        """
-        return check_all(self._reader, requirements, optional_level(level))
 
-    def require(self, *requirements: str, level: float | None = None) -> None:
+        "gap(fpr) <= 0.05" is on the highest group minus the lowest. "f1 >= baseline - 0.01" needs
+        a `baseline`: a snapshot of other rows, or the file that one was saved to.
+        """
+        return check_all(
+            self._reader, requirements, optional_level(level), baseline_reader(self, baseline)
+        )
+
+    def require(
+        self, *requirements: str, level: float | None = None, baseline: Baseline = None
+    ) -> None:
         """As `check`, but raise an AssertionError unless every requirement passes."""
         __tracebackhide__ = True
-        self.check(*requirements, level=level).require()
+        self.check(*requirements, level=level, baseline=baseline).require()
 
     def report(
-        self, metrics: Names = None, *, level: float | None = None, digits: int = 4, top: int = 30
+        self,
+        metrics: Names = None,
+        *,
+        level: float | None = None,
+        digits: int = 4,
+        top: int = 30,
+        baseline: Baseline = None,
     ) -> str:
         """The usual metrics or those named, then the labels and any groups, as aligned text.
 
@@ -84,16 +110,18 @@ class BaseSnapshot(Generic[R]):
         Of more than `top` labels or groups, it shows the weakest.
         """
         digits, top = whole_number("digits", digits, least=0), whole_number("top", top, least=1)
-        presenter = replace(presenter_of(self, metrics, level), digits=digits, top=top)
+        presenter = replace(presenter_of(self, metrics, level, baseline), digits=digits, top=top)
         return as_text(report.report_blocks(presenter))
 
     def explain(self, metrics: Names = None) -> str:
         """Each metric in a plain sentence, with these rows' numbers."""
         return as_text(report.explanation(presenter_of(self, metrics)))
 
-    def to_dict(self, metrics: Names = None, *, level: float | None = None) -> Summary:
+    def to_dict(
+        self, metrics: Names = None, *, level: float | None = None, baseline: Baseline = None
+    ) -> Summary:
         """What `--format json` prints: the usual metrics or those named, with None for NaN."""
-        return report.summary_of(presenter_of(self, metrics, level))
+        return report.summary_of(presenter_of(self, metrics, level, baseline))
 
     @overload
     def to_html(
@@ -104,6 +132,7 @@ class BaseSnapshot(Generic[R]):
         level: float | None = ...,
         gates: Gates | None = ...,
         title: str | None = ...,
+        baseline: Baseline = ...,
     ) -> str: ...
     @overload
     def to_html(
@@ -114,6 +143,7 @@ class BaseSnapshot(Generic[R]):
         level: float | None = ...,
         gates: Gates | None = ...,
         title: str | None = ...,
+        baseline: Baseline = ...,
     ) -> None: ...
     def to_html(
         self,
@@ -123,12 +153,14 @@ class BaseSnapshot(Generic[R]):
         level: float | None = None,
         gates: Gates | None = None,
         title: str | None = None,
+        baseline: Baseline = None,
     ) -> str | None:
         """One self-contained page, written to `path` or else returned.
 
         Intervals are at 95% unless `level` says otherwise. `gates` is a result of `check`.
         """
-        text = report.html_page(presenter_of(self, metrics, level), gates=gates, title=title)
+        presenter = presenter_of(self, metrics, level, baseline)
+        text = report.html_page(presenter, gates=gates, title=title)
         if path is None:
             return text
         saved.write_atomically(path, text.encode(errors="replace"))
@@ -242,14 +274,71 @@ class MetricSnapshot(BaseSnapshot[R]):
 AnySnapshot: TypeAlias = BaseSnapshot[Any]
 
 
+class TrendPlots(Generic[R]):
+    """Each method draws on `ax`, or on a new figure, and returns the axes."""
+
+    def __init__(self, snapshot: BaseSnapshot[R]) -> None:
+        self._snapshot = snapshot
+
+    def trend(
+        self,
+        metric: Name | None = None,
+        *,
+        level: float | None = 0.95,
+        groups: bool = True,
+        ax: Any = None,
+    ) -> Any:
+        """A metric in each period, with its interval. A hollow point is a partial period.
+
+        If the rows have groups too, each of the six largest gets a line, unless `groups` is False.
+        """
+        presenter = presenter_of(self._snapshot, metric)
+        reader = presenter.reader if groups else views.over_time(presenter.reader)
+        level = optional_level(level) if presenter.JUDGES else None
+        presenter = replace(presenter, reader=reader or presenter.reader, level=level)
+        return draw_lines(presenter.trend_chart(presenter.headline[0]), ax)
+
+
 def reader_of(snapshot: BaseSnapshot[R]) -> R:
     """For the package's own use, since any attribute of a snapshot would be public."""
     return snapshot._reader  # noqa: SLF001
 
 
+def baseline_reader(snapshot: BaseSnapshot[R], baseline: Baseline) -> R | None:
+    if baseline is None:
+        return None
+    reader = reader_of(snapshot)
+    if presenter_of(snapshot).COMPARES or not presenter_of(snapshot).JUDGES:
+        raise FourfoldError(
+            f"{option('baseline')} is for the labelled rows of one model, and this is a "
+            f"{type(snapshot).__name__}. Leave it out."
+        )
+    if isinstance(baseline, BaseSnapshot):
+        kind, tally = reader_of(baseline).counted.KIND, reader_of(baseline).counted
+    elif isinstance(baseline, str | os.PathLike):
+        kind, state = saved.read_state(baseline)
+        with saved.refusing_damage(str(baseline)):
+            tally = reader.TALLY.from_state(state) if kind == reader.TALLY.KIND else None
+    else:
+        raise FourfoldError(
+            f"The baseline is {shown(baseline)}. Give a snapshot, or the path of a saved one."
+        )
+    if kind != reader.TALLY.KIND:
+        raise FourfoldError(
+            f"The baseline holds counts of the kind {shown(kind)}, and these are of the kind "
+            f"{shown(reader.TALLY.KIND)}. Count both alike."
+        )
+    found = type(reader)(tally)
+    require_comparable(reader, found)
+    return found
+
+
 def presenter_of(
-    snapshot: BaseSnapshot[R], metrics: Names = None, level: float | None = None
+    snapshot: BaseSnapshot[R],
+    metrics: Names = None,
+    level: float | None = None,
+    baseline: Baseline = None,
 ) -> Presenter[R]:
     presenter = snapshot._presenter_type  # noqa: SLF001
-    reader = reader_of(snapshot)
-    return presenter(reader, reader.metrics_named(metrics), optional_level(level))
+    reader, before = reader_of(snapshot), baseline_reader(snapshot, baseline)
+    return presenter(reader, reader.metrics_named(metrics), optional_level(level), baseline=before)

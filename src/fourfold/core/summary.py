@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from fourfold.core import slices
 from fourfold.core.gates import json_key
 from fourfold.core.presenter import Presenter
 from fourfold.core.reader import AnyReader, R
+from fourfold.core.review import views
+from fourfold.core.review.baseline import baseline_summary
 from fourfold.errors import FourfoldError, shown
 from fourfold.metrics.counts import Array
 from fourfold.metrics.names import MetricName
@@ -49,6 +52,10 @@ def summarize(presenter: Presenter[R]) -> Summary:
     presenter.add_details(summary)
     if reader.header.groups and reader.defaults("gaps"):
         _add_weak_groups(summary, reader)
+    if presenter.baseline is not None:
+        summary["baseline"] = baseline_summary(reader, presenter.baseline, names, level)
+    if (periods := views.over_time(reader)) is not None:
+        _add_trend(summary, replace(presenter, reader=periods))
     summary["groups"] = list(map(_in_order, summary["groups"]))
     return _in_order(summary)
 
@@ -86,6 +93,20 @@ def _groups(presenter: Presenter[R]) -> list[Summary]:
         for entry, *row in zip(entries, *map(json_lists, columns.values()), strict=True):
             entry[field] = dict(zip(keys, row, strict=True))
     return entries
+
+
+def _add_trend(summary: Summary, presenter: Presenter[R]) -> None:
+    timeline, header = views.timeline(presenter.reader), presenter.reader.header
+    assert header.hints.periods is not None
+    summary["periods"] = {
+        x: getattr(header.hints.periods, x) for x in ("column", "every", "timezone")
+    }
+    mark = {"estimated": True} if summary.get("estimated") else {}
+    summary["trend"] = [
+        entry | {"partial": timeline[key].is_partial} | mark
+        for (key,), entry in zip(header.groups, _groups(presenter), strict=True)
+        if key in timeline
+    ]
 
 
 def _add_weak_groups(summary: Summary, reader: AnyReader) -> None:

@@ -1,12 +1,29 @@
 """How metrics are named and their values written, in every kind's tables and pages."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 from fourfold.core.reader import AnyReader
 from fourfold.inputs.labels import GroupKey, KeyPart, Label
 from fourfold.metrics.names import MetricName
 from fourfold.metrics.scores.ranking import Estimate
-from fourfold.present.blocks import amount, label_text, number
+from fourfold.present.blocks import amount, key_text, label_text, number
+
+_OPEN_BAND = re.compile(r"(<|>=)[-+0-9.e]+")
+
+RemarkKind: TypeAlias = Literal[
+    "failed", "inconclusive", "comparison", "baseline", "trend", "slice", "accuracy",
+    "calibration", "untested", "improvement",
+]  # fmt: skip
+"""From the worst down."""
+
+
+class Remark(NamedTuple):
+    """A finding."""
+
+    kind: RemarkKind
+    text: str
 
 
 def value_text(name: MetricName, value: float, digits: int) -> str:
@@ -53,3 +70,28 @@ def leading(names: Sequence[MetricName], most: int) -> list[MetricName]:
     scored = [name for name in names if name.metric.needs == "scores"]
     counts = [name for name in names if name.metric.needs != "scores"][: most - 1]
     return counts + scored[: 1 if counts else most]
+
+
+def key_in_words(key: Mapping[str, KeyPart]) -> str:
+    """Before a band such as <25, an equals sign would read as part of it."""
+    return ", ".join(
+        f"{label_text(column)} {part}"
+        if _OPEN_BAND.fullmatch(str(part))
+        else key_text({column: part})
+        for column, part in key.items()
+    )
+
+
+def where(key: Mapping[str, KeyPart]) -> str:
+    parts = [f"{label_text(column)} is {label_text(part)}" for column, part in key.items()]
+    return f"where {in_a_list(parts, 'and')}"
+
+
+def in_a_list(words: Sequence[str], conjunction: str) -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def told_apart(first: float, second: float) -> tuple[str, str]:
+    """With three digits, or as many as show that they differ."""
+    digits = next((x for x in range(3, 12) if abs(first - second) >= 2 * 10.0**-x), 12)
+    return number(first, digits), number(second, digits)

@@ -22,6 +22,14 @@ class TextTable:
     wide: bool = False
 
 
+class Heading(str):
+    """A report's title."""
+
+
+class Bullets(str):
+    """A list, with an item on each line."""
+
+
 Block: TypeAlias = str | TextTable
 
 
@@ -73,6 +81,13 @@ def number(value: float | None, digits: int = 4) -> str:
     while digits < 16 and value != 1 and round(value, digits) == 1:
         digits += 1
     return f"{value + 0.0:,.{digits}f}"
+
+
+def signed(value: float, digits: int = 4) -> str:
+    """Near 0 the sign is what matters, so a small value gets the digits that show it."""
+    while digits < 8 and value != 0 and round(value, digits) == 0:
+        digits += 1
+    return f"+{number(value, digits)}" if value > 0 else number(value, digits)
 
 
 def amount(value: float) -> str:

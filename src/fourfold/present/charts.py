@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ COLOURS = ("#2f6fde", "#e8710a", "#11a07a", "#b659c8", "#c7a008", "#2aa9d2")
 HIT, MISS = COLOURS[:2]
 MOST_NAMED = 30
 """The most labels of a matrix whose cells show their numbers."""
+PARTIAL = "partial period"
 _MOST_BLOCKS = 125
 _COLUMNS = 400
 
@@ -26,6 +27,14 @@ class Line:
     y: Values
     """NaN leaves a gap."""
     dots: bool = False
+    ends: tuple[Values, Values] | None = None
+    """Of each point's interval."""
+    is_partial: NDArray[np.bool_] | None = None
+    """Which points are drawn hollow."""
+
+    def partial_points(self) -> tuple[Values, Values]:
+        chosen = np.isfinite(self.y) & (False if self.is_partial is None else self.is_partial)
+        return self.x[chosen], self.y[chosen]
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,18 @@ class LineChart:
     x_ticks: Sequence[tuple[float, str]] = ()
     """Places and their text, for an axis that is not one of plain numbers."""
     wide: bool = False
+
+    def side_by_side(self) -> list[Line]:
+        """Lines with intervals are moved a little apart, so that their bars do not coincide."""
+        middle = (len(self.lines) - 1) / 2
+        return [
+            line if line.ends is None else replace(line, x=line.x + (at - middle) * 0.09)
+            for at, line in enumerate(self.lines)
+        ]
+
+    @property
+    def has_partial(self) -> bool:
+        return any(len(line.partial_points()[0]) for line in self.lines)
 
 
 class Range(NamedTuple):

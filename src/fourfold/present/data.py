@@ -16,7 +16,7 @@ Summary = dict[str, Any]
 
 _COLUMNS = (
     "group", "metric", "a", "b", "value", "low", "high", "p_value", "bound_low", "bound_high",
-    "verdict", "text",
+    "verdict", "text", "baseline", "change", "change_low", "change_high",
 )  # fmt: skip
 
 
@@ -68,6 +68,11 @@ def _rows(summary: Mapping[str, Any]) -> Iterator[dict[str, object]]:
         yield {"metric": "level", "value": summary["level"]}
     if summary.get("independent", "rows") != "rows":
         yield {"metric": "independent", "text": summary["independent"]}
+    if "title" in summary:
+        yield {"metric": "title", "text": summary["title"]}
+    if baseline := summary.get("baseline"):
+        yield {"metric": "baseline_rows", "value": baseline["rows"]}
+        yield from ({"metric": "baseline_test", "text": x} for x in [baseline["test"]] if x)
     yield from _values(summary)
     cells = summary.get("cells") or (
         (truth, pred, count)
@@ -81,9 +86,16 @@ def _rows(summary: Mapping[str, Any]) -> Iterator[dict[str, object]]:
         where = {"group": key_text(group["key"], most=2**31)}
         yield where | {"metric": "rows_counted", "value": group["rows"]}
         yield from (where | row for row in _values(group))
+    for period in summary.get("trend", ()):
+        where = {"group": key_text(period["key"], most=2**31)}
+        yield where | {"metric": "partial", "value": int(period["partial"])}
+        if len(summary["groups"][0]["key"]) > 1:
+            yield where | {"metric": "rows_counted", "value": period["rows"]}
+            yield from (where | row for row in _values(period))
     for result in summary.get("requirements", ()):
         where = {"group": key_text(result["group"], most=2**31)} if result["group"] else {}
-        found = {column: result[column] for column in ("value", "low", "high", "verdict")}
+        columns = ("value", "low", "high", "verdict", "baseline")
+        found = {column: result[column] for column in columns if column in result}
         yield where | {"metric": result["requirement"]} | found
     if "explanation" in summary:
         for paragraph in summary["explanation"].split("\n\n"):
@@ -98,6 +110,10 @@ def _values(part: Mapping[str, Any]) -> Iterator[dict[str, object]]:
             row["low"], row["high"] = intervals[name]
         if name in bounds:
             row["bound_low"], row["bound_high"] = bounds[name]
+        if name in (baseline := part.get("baseline", {})).get("metrics", ()):
+            row |= {"baseline": baseline["metrics"][name], "change": baseline["changes"][name]}
+            if name in baseline["intervals"]:
+                row["change_low"], row["change_high"] = baseline["intervals"][name]
         if "a" in part:
             row |= {side: part[side]["metrics"][name] for side in "ab"}
             row["p_value"] = part["p_values"].get(name)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fourfold.errors import require
 from fourfold.present.blocks import amount, percent
-from fourfold.present.charts import COLOURS, HIT, MISS, LineChart, MatrixChart, RangeChart
+from fourfold.present.charts import COLOURS, HIT, MISS, PARTIAL, LineChart, MatrixChart, RangeChart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _SOFT, _RULE, _INK, _EMPTY = "#5b6678", "#e3e7ee", "#19212e", "#f4f6fa"
 # A label such as $x$ is text, and not a formula.
 _PLAIN = {"parse_math": False, "usetex": False}
-_DATA, _GUIDE = "fourfold-line", "fourfold-guide"
+_DATA, _GUIDE, _HOLLOW = "fourfold-line", "fourfold-guide", "fourfold-partial"
 
 
 def _axes(
@@ -37,9 +37,14 @@ def draw_lines(chart: LineChart, ax: "Axes | None" = None) -> "Axes":
     """Lines that an earlier call left on the axes keep their colours and their legend."""
     ax = _axes(ax, (5.6, 4.6), chart.title, chart.x_title, chart.y_title)
     earlier = [line.get_gid() for line in ax.lines]
-    for place, line in enumerate(chart.lines, earlier.count(_DATA)):
+    for place, line in enumerate(chart.side_by_side(), earlier.count(_DATA)):
         style = {"color": COLOURS[place % len(COLOURS)], "marker": "o" if line.dots else ""}
         ax.plot(line.x, line.y, label=line.name, gid=_DATA, linewidth=1.8, markersize=4, **style)
+        if line.ends is not None:
+            ax.vlines(line.x, *line.ends, colors=style["color"], linewidth=3, alpha=0.35)
+        if chart.has_partial:
+            hollow = {"markerfacecolor": "white", "markeredgewidth": 1.5, "gid": _HOLLOW}
+            ax.plot(*line.partial_points(), "o", color=style["color"], label=PARTIAL, **hollow)
     if chart.guide and _GUIDE not in earlier:
         style = {"color": _SOFT, "linestyle": "--", "gid": _GUIDE}
         ax.plot(chart.guide.x, chart.guide.y, label=chart.guide.name, linewidth=0.8, **style)
@@ -47,9 +52,12 @@ def draw_lines(chart: LineChart, ax: "Axes | None" = None) -> "Axes":
         if ends is not None:
             margin = (ends[1] - ends[0]) / 100
             set_limits(ends[0] - margin, ends[1] + margin)
+    if chart.x_ticks:
+        ax.set_xticks(*zip(*chart.x_ticks, strict=True))
     ax.grid(color=_RULE)
     named = [line for line in ax.lines if line.get_gid() in (_DATA, _GUIDE)]
     named.sort(key=lambda line: line.get_gid() == _GUIDE)
+    named += [line for line in ax.lines if line.get_gid() == _HOLLOW][:1]
     if named:
         # The texts go in afterwards, since a legend drops those that begin with an underscore.
         legend = ax.legend(named, ["?"] * len(named), fontsize="small", edgecolor=_RULE, loc="best")

@@ -38,7 +38,12 @@ class Glossary(list[str]):
     """Paragraphs that explain the metrics."""
 
 
-Part: TypeAlias = str | TextTable | Tiles | Notice | Glossary | LineChart | RangeChart | MatrixChart
+class Findings(list[Notice]):
+    """What stands out, worst first."""
+
+
+Chart: TypeAlias = LineChart | RangeChart | MatrixChart
+Part: TypeAlias = str | TextTable | Tiles | Notice | Glossary | Findings | Chart
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,7 @@ def _environment() -> Any:
         amount=blocks.amount,
         percent=blocks.percent,
         colours=charts.COLOURS,
+        partial=charts.PARTIAL,
         kind=lambda part: type(part).__name__,
         version=__version__,
     )

@@ -33,6 +33,7 @@ def padded(low: float, high: float) -> Scale:
 def scales(chart: LineChart) -> tuple[Scale, Scale]:
     lines = [*chart.lines, *filter(None, [chart.guide])]
     xs, ys = (np.concatenate([[], *(getattr(line, axis) for line in lines)]) for axis in "xy")
+    ys = np.concatenate([ys, *(end for line in lines for end in line.ends or ())])
     x = Scale(*(chart.x_range or extent(xs)), chart.x_ticks)
     return x, Scale(*chart.y_range) if chart.y_range else padded(*extent(ys))
 
@@ -44,6 +45,20 @@ def path(line: Line, x: Scale, y: Scale, dots: bool = False) -> str:
     texts = ((f"{x.at(across):g},{round(100 - y.at(up), 2):g}" for across, up in r) for r in runs)
     # The closing h0 makes a dot of a run that has only one point.
     return "".join(f"M{('h0M' if dots else ' ').join(run)}h0" for run in texts)
+
+
+def bars(line: Line, x: Scale, y: Scale) -> str:
+    """Each point's interval."""
+    points = zip(line.x, *line.ends, strict=True) if line.ends else ()
+    return "".join(
+        f"M{x.at(across):g},{round(100 - y.at(low), 2):g}V{round(100 - y.at(high), 2):g}"
+        for across, low, high in points
+        if not math.isnan(low + high)
+    )
+
+
+def hollow_dots(line: Line, x: Scale, y: Scale) -> str:
+    return path(Line("", *line.partial_points()), x, y, dots=True)
 
 
 def matrix_overview(chart: MatrixChart) -> tuple[int, list[tuple[str, float, str]]]:

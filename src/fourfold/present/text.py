@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from fourfold.present.blocks import Block, Printable, TextTable, escape_controls
+from fourfold.present.blocks import Block, Bullets, Heading, Printable, TextTable, escape_controls
 
 WIDTH = 100
 # An underscore inside a word is no emphasis, and metric names are full of them.
@@ -30,6 +30,8 @@ def _wrapped(paragraph: str) -> str:
     lines = []
     for line in map(escape_controls, paragraph.split("\n")):
         indent = " " * (len(line) - len(line.lstrip()))
+        if isinstance(paragraph, Bullets):
+            line, indent = f"- {line}", "  "
         lines.append(textwrap.fill(line, WIDTH, subsequent_indent=indent, break_on_hyphens=False))
     return "\n".join(lines)
 
@@ -50,12 +52,16 @@ def _aligned(grid: TextTable) -> str:
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(
-        "  \n".join(_escaped(line.strip()) for line in block.split("\n"))
-        if isinstance(block, str)
-        else _markdown_table(block)
-        for block in blocks
-    )
+    return "\n\n".join(map(_markdown, blocks))
+
+
+def _markdown(block: Block) -> str:
+    if isinstance(block, TextTable):
+        return _markdown_table(block)
+    lines = [_escaped(line.strip()) for line in block.split("\n")]
+    if isinstance(block, Heading):
+        return f"## {' '.join(lines)}"
+    return "\n".join(f"- {x}" for x in lines) if isinstance(block, Bullets) else "  \n".join(lines)
 
 
 def _escaped(text: str) -> str:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fourfold.core.group_views import group_chart
-from fourfold.core.snapshot import BaseSnapshot, reader_of
+from fourfold.core.snapshot import TrendPlots, reader_of
 from fourfold.kinds.confusion import charts
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.metrics.names import Name, Names, parse_name, parse_names
@@ -12,15 +12,12 @@ from fourfold.tally.settings import whole_number
 from fourfold.uncertainty.intervals import optional_level
 
 
-class Plots:
+class Plots(TrendPlots[ConfusionReader]):
     """Each method draws on `ax`, or on a new figure, and returns the axes.
 
     Curves are the positive class's, or else each class's against the rest (of many, the weakest).
     `label` picks one class or a list. `name` tells models apart on the same axes.
     """
-
-    def __init__(self, snapshot: BaseSnapshot[ConfusionReader]) -> None:
-        self._snapshot = snapshot
 
     @property
     def _reader(self) -> ConfusionReader:

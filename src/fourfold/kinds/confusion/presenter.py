@@ -7,7 +7,7 @@ import numpy as np
 
 from fourfold.core.presenter import TILES, Presenter
 from fourfold.core.summary import json_lists
-from fourfold.core.wording import class_title, leading, tile_title
+from fourfold.core.wording import Remark, class_title, leading, tile_title
 from fourfold.kinds.confusion import charts, explanation
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.metrics.counts import ConfusionTable
@@ -40,6 +40,28 @@ class ConfusionPresenter(Presenter[ConfusionReader]):
 
     def explanation(self) -> list[str]:
         return explanation.paragraphs(self.reader, self.chosen)
+
+    def has_probabilities(self) -> bool:
+        return named("ece") in self.reader.defaults("headline")
+
+    def cautions(self) -> Iterator[Remark]:
+        reader = self.reader
+        if not reader.header.predicted or not (warning := explanation.flattering_accuracy(reader)):
+            return
+        support = reader.table.counts.tp + reader.table.counts.fn
+        text = warning.removeprefix("Warning: ")
+        if np.count_nonzero(support) > 1:
+            label = reader.header.labels[reader.table.occurring[support.argmax()]]
+            accuracy, balanced = (
+                number(reader.estimate(named(x)).value, 3)
+                for x in ("accuracy", "balanced_accuracy")
+            )
+            text = (
+                f"the classes are imbalanced, so accuracy flatters this model: it is {accuracy}, "
+                f'and always answering "{reader.label_text(label)}" would score '
+                f"{number(support.max() / support.sum(), 3)}. Balanced accuracy is {balanced}."
+            )
+        yield Remark("accuracy", text[0].upper() + text[1:])
 
     def lead(self) -> Iterator[str]:
         yield from super().lead()
@@ -140,8 +162,6 @@ class ConfusionPresenter(Presenter[ConfusionReader]):
             yield Notice(_ESTIMATES)
         if not self.reader.header.predicted:
             yield Notice(_NO_MATRIX, "")
-        elif warning := explanation.flattering_accuracy(self.reader):
-            yield Notice(warning)
 
     def sections(self) -> Iterator[Section]:
         reader, metrics = self.reader, replace(self.metric_table(), title="Metrics")

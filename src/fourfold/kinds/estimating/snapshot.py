@@ -25,6 +25,7 @@ _RATES = ("precision", "recall", "f1")
 
 class EstimatingPresenter(Presenter[EstimatingReader]):
     TITLE = "Estimated without labels"
+    JUDGES = False
 
     def __post_init__(self) -> None:
         if self.level is not None:
@@ -35,6 +36,9 @@ class EstimatingPresenter(Presenter[EstimatingReader]):
 
     def explanation(self) -> list[str]:
         return [ASSUMPTION, *(f"Estimated: {text}" for text in super().explanation())]
+
+    def subject(self, name: MetricName) -> str:
+        return f"{tile_title(name)} (estimated)"
 
     def lead(self) -> Iterator[str]:
         yield ASSUMPTION

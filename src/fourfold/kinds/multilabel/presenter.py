@@ -43,6 +43,9 @@ class MultilabelPresenter(Presenter[MultilabelReader]):
     def explanation(self) -> list[str]:
         return _paragraphs(self.reader, self.chosen)
 
+    def has_probabilities(self) -> bool:
+        return named("log_loss") in self.reader.defaults("headline")
+
     def tables(self) -> Iterator[Block]:
         yield self._label_table(self.top)
         if not self.reader.header.predicted:

@@ -4,23 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from fourfold.core.group_views import require_groups_to_plot
-from fourfold.core.snapshot import BaseSnapshot, reader_of
+from fourfold.core.group_views import is_ordered, require_groups_to_plot
+from fourfold.core.snapshot import TrendPlots, reader_of
 from fourfold.core.wording import group_name, interval_note
 from fourfold.kinds.paired.reader import Difference, PairedReader
 from fourfold.metrics.names import MetricName, Name, Names, parse_name
-from fourfold.present.blocks import number
+from fourfold.present.blocks import signed
 from fourfold.present.charts import Range, RangeChart
 from fourfold.present.drawing import draw_ranges
 from fourfold.tally.settings import whole_number
 from fourfold.uncertainty.intervals import optional_level
 
 
-class PairedPlots:
+class PairedPlots(TrendPlots[PairedReader]):
     """Each method draws on `ax`, or on a new figure, and returns the axes."""
-
-    def __init__(self, snapshot: BaseSnapshot[PairedReader]) -> None:
-        self._snapshot = snapshot
 
     def __call__(self, *, ax: Any = None) -> Any:
         """The differences in the usual metrics."""
@@ -49,13 +46,6 @@ class PairedPlots:
         return draw_ranges(group_difference_chart(reader, parse_name(metric), top, level), ax)
 
 
-def signed(value: float, digits: int = 4) -> str:
-    """Near 0 the sign is what matters, so a small value gets the digits that show it."""
-    while digits < 8 and value != 0 and round(value, digits) == 0:
-        digits += 1
-    return f"+{number(value, digits)}" if value > 0 else number(value, digits)
-
-
 def difference_chart(
     reader: PairedReader, names: Sequence[MetricName], level: float | None
 ) -> RangeChart:
@@ -67,6 +57,7 @@ def group_difference_chart(
     reader: PairedReader, name: MetricName, top: int, level: float | None
 ) -> RangeChart:
     keys, codes = reader.header.groups, reader.ranked_groups()[:top]
+    codes = sorted(codes) if is_ordered(reader) else codes
     rows = [
         (group_name(keys[code]), name, reader.group(code).differences([name], level)[name])
         for code in codes

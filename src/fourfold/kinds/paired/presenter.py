@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from fourfold.core.group_views import listing
 from fourfold.core.presenter import GROUPS_DRAWN, TILES, Presenter
 from fourfold.core.wording import interval_title, leading, tile_title, with_positive
 from fourfold.kinds.confusion.charts import matrix_chart
 from fourfold.kinds.confusion.presenter import ConfusionPresenter
-from fourfold.kinds.paired.pictures import difference_chart, group_difference_chart, signed
+from fourfold.kinds.paired.pictures import difference_chart, group_difference_chart
 from fourfold.kinds.paired.reader import Difference, PairedReader
 from fourfold.metrics.names import MetricName, named
-from fourfold.present.blocks import TextTable, amount, counted, label_text, number
+from fourfold.present.blocks import TextTable, amount, counted, number, signed
 from fourfold.present.charts import MOST_NAMED
 from fourfold.present.data import Summary, finite
 from fourfold.present.page import Notice, Part, Section, Tile
@@ -24,6 +25,7 @@ _FINDINGS = {"A": " A is better.", "B": " B is better.", "unclear": " No clear w
 class PairedPresenter(Presenter[PairedReader]):
     TITLE = "Comparison of two models"
     VALUE_NOUN = "difference"
+    COMPARES = True
 
     def usual_level(self, for_page: bool) -> float | None:
         """A difference says little without its interval, so there is one wherever there can be."""
@@ -47,6 +49,12 @@ class PairedPresenter(Presenter[PairedReader]):
                 f"{metric.sentence}{direction}"
             )
         return found
+
+    def tile_names(self) -> list[MetricName]:
+        return leading(self.headline, TILES)
+
+    def subject(self, name: MetricName) -> str:
+        return f"{tile_title(name)} (B minus A)"
 
     def lead(self) -> Iterator[str]:
         reader = self.reader
@@ -102,7 +110,10 @@ class PairedPresenter(Presenter[PairedReader]):
 
     def group_tables(self) -> Iterator[TextTable]:
         reader, top, keys = self.reader, self.top, self.reader.header.groups
-        codes, sizes = reader.ranked_groups()[:top], reader.tally.group_rows()
+        some = f"{top:,} of {len(keys):,}, " if len(keys) > top else ""
+        title = f"Groups ({some}those where B loses most rows for their size first)"
+        title, codes, cells = listing(reader, reader.ranked_groups()[:top], top, title)
+        sizes = reader.tally.group_rows()
         for name in self.summary_names(of_groups=True):
             if len(keys) <= top:
                 each = reader.group_differences([name], self.level)[name]
@@ -113,24 +124,23 @@ class PairedPresenter(Presenter[PairedReader]):
             changes = ["fixed", "broke"] if str(name) == "accuracy" else []
             rows = [
                 [
-                    *map(label_text, keys[code]),
+                    *key,
                     amount(int(sizes[code])),
                     *map(amount, reader.grouped.outcomes[1 : 1 + len(changes), code].tolist()),
                     *self._cells(name, difference),
                 ]
-                for code, difference in zip(codes, found, strict=True)
+                for code, key, difference in zip(codes, cells, found, strict=True)
             ]
-            some = f"{top:,} of {len(keys):,}, " if len(keys) > top else ""
-            title = f"Groups: {name} ({some}those where B loses most rows for their size first)"
             by = reader.header.group_columns
-            yield TextTable(title, [*by, "rows", *changes, *self._columns()], rows, left=len(by))
+            header = [*by, "rows", *changes, *self._columns()]
+            yield TextTable(f"{title}: {name}", header, rows, left=len(by))
 
     def subtitle(self) -> str:
         return ". Differences are B minus A."
 
     def tiles(self) -> Iterator[Tile]:
         level, differences = self.level, self.reader.differences(self.headline, self.level)
-        for name in leading(self.headline, TILES):
+        for name in self.tile_names():
             found = differences[name]
             detail = "" if level is None else f"{_ends(found, 3)} ({100 * level:.10g}%)"
             values = f"{number(found.a, 3)} for A, {number(found.b, 3)} for B."
