@@ -22,7 +22,7 @@ def test_json_is_what_python_gives(table):
 
 def test_standard_input_and_notes_on_standard_error():
     result = run("eval", "-", input=CSV)
-    assert result.stdout.startswith("6 rows read, 6 counted, 0 skipped")
+    assert "Source: standard input\n6 rows read, 6 counted, 0 skipped" in result.stdout
     assert result.stderr.splitlines() == [
         "note: Taking the truth from the column 'y_true'.",
         "note: Taking the predictions from the column 'y_pred'.",

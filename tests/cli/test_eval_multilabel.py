@@ -141,7 +141,7 @@ def test_output_flags(tmp_path):
     flags = "--multilabel --scores ant,bee,cat,dog --score-type probability --by region --explain"
     flags += f" --interval 0.9 --html {tmp_path / 'a.html'}"
     result = run("eval", path, *flags.split(), "--require", "f1.samples > 0.99 for each group")
-    assert result.exit_code == 1 and result.stdout.startswith("300 rows read, 300 counted")
+    assert result.exit_code == 1 and "300 rows read, 300 counted" in result.stdout
     for text in ("samples average", "90% interval", "Subset accuracy is", "0 of 3 groups passed"):
         assert text in result.stdout
     assert "bee (AUC" in (tmp_path / "a.html").read_text(encoding="utf-8")

@@ -74,7 +74,7 @@ def test_slices_show_their_intervals_worst_first():
     ax = s.plot.slices("recall")
     assert ax.get_yticklabels()[0].get_text() == "Asia"
     assert tuple(ax.lines[0].get_xdata()) == s.groups["Asia"].interval("recall")
-    assert np.isnan(s.plot.slices("log_loss").lines[0].get_xdata()).all()
+    assert np.isnan(s.plot.slices("mce").lines[0].get_xdata()).all()
 
 
 def test_a_comparison():

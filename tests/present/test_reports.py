@@ -55,6 +55,8 @@ metric    value    95% interval
 accuracy  0.920  0.850 to 0.959
 recall    0.500  0.237 to 0.763
 
+Intervals take rows as independent.
+
 Classes
 label             precision  recall     f1  support
 0                     0.946   0.967  0.956       90
@@ -141,9 +143,9 @@ def test_the_warning_comes_only_when_accuracy_flatters(matrix, warned):
 
 def test_every_format_opens_with_the_rows():
     s = counted([0, 1, None, 9, 9], [0, 0, 1, 1, 1], missing="skip", ignore=9)
-    for format in ("text", "markdown"):
+    for format, mark in (("text", ""), ("markdown", "## ")):
         assert render(s, format).startswith(
-            "5 rows read, 2 counted, 3 skipped (2 ignored, 1 missing)"
+            f"{mark}Classification report\n\n5 rows read, 2 counted, 3 skipped (2 ignored, 1 missing)"
         )
     assert render(s, "json").startswith('{"rows": 2, "skipped": {"ignored": 2, "missing": 1}')
     assert render(s, "csv").startswith(
@@ -193,6 +195,7 @@ def test_csv_holds_full_precision_intervals_and_verdicts():
 
 def test_labels_stay_text_in_markdown_and_notebooks():
     layout = {"p", "br", "h3", "div", "span", "b", "table", "thead", "tbody", "tr", "th", "td"}
+    layout |= {"h2", "ul", "li"}
     markdown = MarkdownIt().enable(["table", "strikethrough"]).render(awkward_output("markdown"))
     for page in (Page(markdown), Page(counted(AWKWARD, AWKWARD)._repr_html_())):
         assert page.tags <= layout

@@ -25,7 +25,7 @@ def rates(names: Sequence[MetricName]) -> list[MetricName]:
     return [name for name in names if name.metric.better and not name.metric.is_count]
 
 
-class Listing(NamedTuple):
+class GroupListing(NamedTuple):
     """The groups that a table has, in its order."""
 
     title: str
@@ -41,7 +41,7 @@ def is_ordered(reader: AnyReader) -> bool:
     return bool(views.periods_of(header)) or any(has_own_order(header.groups, x) for x in columns)
 
 
-def listing(reader: AnyReader, weakest: Sequence[int], top: int, title: str) -> Listing:
+def group_listing(reader: AnyReader, weakest: Sequence[int], top: int, title: str) -> GroupListing:
     """The `weakest` groups under that title, unless they have an order of their own."""
     groups, codes, timeline = reader.header.groups, list(weakest), views.timeline(reader)
     if timeline:
@@ -55,7 +55,7 @@ def listing(reader: AnyReader, weakest: Sequence[int], top: int, title: str) -> 
     for code, cells in zip(codes, keys, strict=True):
         if (period := timeline.get(groups[code][0])) and period.is_partial:
             cells[0] += " (partial)"
-    return Listing(title, codes, keys)
+    return GroupListing(title, codes, keys)
 
 
 def group_table(
@@ -69,7 +69,7 @@ def group_table(
         weakest, _, shortfalls = slices.ranked(reader, lead)
         weakest = weakest[:top][np.argsort(-shortfalls[weakest[:top]], kind="stable")]
         title += f"{', the weakest for their size' * (count > top)}, worst {lead} first"
-    title, codes, keys = listing(reader, weakest.tolist(), top, title)
+    title, codes, keys = group_listing(reader, weakest.tolist(), top, title)
     columns, rows = [*header.group_columns, "rows"], []
     for name in names:
         columns += [str(name), interval_title(level)] if level and name == lead else [str(name)]

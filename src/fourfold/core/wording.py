@@ -82,7 +82,7 @@ def key_in_words(key: Mapping[str, KeyPart]) -> str:
     )
 
 
-def where(key: Mapping[str, KeyPart]) -> str:
+def where_key(key: Mapping[str, KeyPart]) -> str:
     parts = [f"{label_text(column)} is {label_text(part)}" for column, part in key.items()]
     return f"where {in_a_list(parts, 'and')}"
 

@@ -17,7 +17,7 @@ from fourfold.core.reader import AnyReader
 from fourfold.core.review import contrasts, views
 from fourfold.core.review.baseline import changes_from
 from fourfold.core.review.contrasts import Contrast, harm_of
-from fourfold.core.wording import Remark, RemarkKind, in_a_list, tile_title, told_apart, where
+from fourfold.core.wording import Remark, RemarkKind, in_a_list, tile_title, told_apart, where_key
 from fourfold.metrics.names import MetricName, named
 from fourfold.present.blocks import counted, number, span
 
@@ -83,7 +83,9 @@ def _of_gates(gates: Gates) -> Iterator[Remark]:
             text = f'The requirement "{requirement}" {verb}'
             if worst[0].group is not None:
                 some = ", such as" * (len(worst) > 1)
-                text += f" for {len(worst):,} of {len(outcomes):,}{some} {where(worst[0].group)}"
+                text += (
+                    f" for {len(worst):,} of {len(outcomes):,}{some} {where_key(worst[0].group)}"
+                )
             sentences.append(f"{text}: {_evidence(worst[0])}.")
         if more := len(sentences[_MOST_OF_A_KIND:]):
             sentences[_MOST_OF_A_KIND - 1] += f" The same goes for {more:,} more."
@@ -197,7 +199,7 @@ def _among_groups(presenter: Presenter[Any], risk: float) -> Iterator[Remark]:
         part, rest = told_apart(lead.part, lead.rest)
         yield Remark(
             "slice",
-            f"{presenter.subject(lead.name)} is worse {where(places[known])}: {part} on "
+            f"{presenter.subject(lead.name)} is worse {where_key(places[known])}: {part} on "
             f"{counted(lead.rows, 'row')}, against {rest} on the rest."
             + _also([each.name for each in others]),
         )

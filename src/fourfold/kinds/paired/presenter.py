@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from fourfold.core.group_views import listing
+from fourfold.core.group_views import group_listing
 from fourfold.core.presenter import GROUPS_DRAWN, TILES, Presenter
 from fourfold.core.wording import interval_title, leading, tile_title, with_positive
 from fourfold.kinds.confusion.charts import matrix_chart
@@ -111,8 +111,8 @@ class PairedPresenter(Presenter[PairedReader]):
     def group_tables(self) -> Iterator[TextTable]:
         reader, top, keys = self.reader, self.top, self.reader.header.groups
         some = f"{top:,} of {len(keys):,}, " if len(keys) > top else ""
-        title = f"Groups ({some}those where B loses most rows for their size first)"
-        title, codes, cells = listing(reader, reader.ranked_groups()[:top], top, title)
+        order = f"{some}those where B loses most rows for their size first"
+        title, codes, cells = group_listing(reader, reader.ranked_groups()[:top], top, "")
         sizes = reader.tally.group_rows()
         for name in self.summary_names(of_groups=True):
             if len(keys) <= top:
@@ -133,7 +133,8 @@ class PairedPresenter(Presenter[PairedReader]):
             ]
             by = reader.header.group_columns
             header = [*by, "rows", *changes, *self._columns()]
-            yield TextTable(f"{title}: {name}", header, rows, left=len(by))
+            heading = f"{title} ({name})" if title else f"Groups: {name} ({order})"
+            yield TextTable(heading, header, rows, left=len(by))
 
     def subtitle(self) -> str:
         return ". Differences are B minus A."
