@@ -32,13 +32,24 @@ class StreamFlags:
         Text, Flag("Columns", "COL", "When each event happened. Default: when it came.")
     ] = None
     id: Annotated[
-        Text, Flag("Late labels", "COL", "Join labels by this. ID=OTHER for a truth file's name.")
+        Text,
+        Flag(
+            "Late labels",
+            "COL",
+            "The column that joins a label to its prediction. ID=OTHER if --truth-file names it "
+            "otherwise.",
+        ),
     ] = None
     truth_file: Annotated[
         Text, Flag("Late labels", "SOURCE", "A second source, of the labels.")
     ] = None
     truth_time: Annotated[
-        Text, Flag("Late labels", "COL", "When each of its labels became known.")
+        Text,
+        Flag(
+            "Late labels",
+            "COL",
+            "The column of --truth-file that says when each label became known.",
+        ),
     ] = None
 
 
@@ -46,20 +57,21 @@ class StreamFlags:
 class RunFlags:
     until_end: Annotated[bool, Flag("Running", None, "Stop at the end of the source.")] = False
     state: Annotated[
-        Path | None, Flag("Running", "FILE", "Save there, and carry on from there.")
+        Path | None,
+        Flag("Running", "FILE", "Keep the state in this file, and resume from it after a restart."),
     ] = None
     save_every: Annotated[str, Flag("Running", "TIME", "How often to save. Default: 5s.")] = "5s"
     serve: Annotated[Text, Flag("Output", "[HOST:]PORT", "Serve /metrics, /health and a page.")] = (
         None
     )
     metric: Annotated[
-        list[str] | None, Flag("Output", "NAME", "Such as f1.macro. May be repeated.")
+        list[str] | None, Flag("Output", "NAME", "A metric to show, such as f1.macro.")
     ] = None
     format: Annotated[
         Literal["text", "json"], Flag("Output", "FORMAT", "text (the default) or json.")
     ] = "text"
     print_every: Annotated[
-        Text, Flag("Output", "TIME", "Default: 1s on a terminal, otherwise 5s.")
+        Text, Flag("Output", "TIME", "How often to print. Default: 1s on a terminal, otherwise 5s.")
     ] = None
     html: Annotated[Path | None, Flag("Output", "FILE", "Write the page at exit.")] = None
     save: Annotated[
@@ -70,6 +82,7 @@ class RunFlags:
 _NOT_FOR_STREAMS = (
     *("truth_file", "on", "unmatched", "duplicates"),
     *("decimal", "quotes", "sheet", "flatten", "class_axis", "cluster"),
+    *("sql", "every", "where", "timezone"),
 )
 
 
@@ -129,7 +142,13 @@ def watch_command(
         check_answerable(str(metric), metric, settings)
     counting = Counting(settings, request.limits, request.threads, text_rules)
     checked = MonitorSettings.checked(monitoring, counting)
-    locked = LockedMonitorState(checked, output.alert, monitoring.webhook)
+    locked = LockedMonitorState(
+        checked,
+        output.alert,
+        monitoring.webhook,
+        monitoring.webhook_format,
+        monitoring.replay_alerts,
+    )
     locked.notify = _warn
     with ExitStack() as opened:
         state = opened.enter_context(closing(StateFile(run.state))) if run.state else None

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from fourfold.cli.command import write
+from fourfold.core.snapshot import AnySnapshot
 from fourfold.errors import FourfoldError
-from fourfold.kinds.confusion.snapshot import Snapshot
 from fourfold.live import wording
 from fourfold.live.alerting.alert import Alert, moment
 from fourfold.live.history import history_table
-from fourfold.live.status import listed_metrics, read_out, read_status
+from fourfold.live.status import listed_metrics, read_out, read_status, shown_metrics
 from fourfold.live.watching import WatchLoop
 from fourfold.metrics.names import MetricName
 from fourfold.present.blocks import Block, counted, escape_controls, percent
-from fourfold.present.data import Summary, as_json
+from fourfold.present.data import as_json
 from fourfold.present.text import as_text
 
 if TYPE_CHECKING:
@@ -89,42 +89,41 @@ class WatchOutput:
                 self._live.console.print(Text(escape_controls(str(alert)), colour))
 
     def _as_json(self) -> str:
-        window, total, status = read_out(self._locked)
-        figures = status.to_dict()
-        edges = {name: figures.pop(name) for name in ("start", "end")}
-        names = listed_metrics(total, self._names) if self._names else []
-        return as_json(
-            {"window": edges | _as_dict(window, names), "total": _as_dict(total, names)}
-            | figures
-            | {"changes": [alert.to_dict() for alert in self._taken_changes()]}
-        )
+        found = wording.as_plain(self._locked.settings, read_out(self._locked), self._names)
+        return as_json(found | {"changes": [alert.to_dict() for alert in self._taken_changes()]})
 
     def _as_line(self) -> str:
-        window, total, status = read_out(self._locked)
-        names = listed_metrics(total, self._names)[: None if self._names else 4]
+        readout = read_out(self._locked)
+        window, _, status, labelled, estimate, _ = readout
+        names = shown_metrics(readout, self._names)[: None if self._names else 4]
+
+        def values(snapshot: AnySnapshot) -> list[str]:
+            return [f"{name} {wording.metric_text(snapshot, name)}" for name in names]
+
         parts = [f"{moment(status.end) or 'waiting'}", f"{window.rows:,} rows"]
-        parts += [f"{name} {wording.metric_text(window, name)}" for name in names]
+        parts += ["awaiting labels"] if wording.awaits_labels(status) else values(window)
         parts += [f"coverage {percent(status.coverage)}"] * (status.coverage < 1)
+        if labelled is not None and status.labelled_age:
+            age = wording.age_text(self._locked.settings, status)
+            coverage = percent(status.labelled_coverage or 0)
+            parts += [f"| labelled {age} ago, coverage {coverage}:", *values(labelled)]
+        if estimate is not None:
+            doubt = ", UNTRUSTWORTHY" * (status.estimate_trusted is False)
+            parts += [f"| estimated{doubt}:", *values(estimate)]
         parts += [f"{len(status.alerts)} firing"] * bool(status.alerts) + ["STALE"] * status.stale
         parts += [f"{status.lost:,} LOST"] * bool(status.lost)
         parts += [counted(status.gaps, "gap").upper()] * bool(status.gaps)
-        parts += ["TROUBLE"] * bool(status.troubles)
+        parts += ["TROUBLE"] * bool(status.troubles) + ["UNMATCHED LABELS"] * status.unmatched
         return escape_controls("  ".join(parts))
 
     def _summary(self) -> list[Block]:
-        window, total, status = read_out(self._locked)
-        alerts = wording.alert_lines(status)
-        return [
-            "\n".join(wording.status_lines(self._locked.settings, status)),
-            *wording.comparison(window, total, self._names),
-            *["\n".join(alerts)] * bool(alerts),
-        ]
+        return wording.summary(self._locked.settings, read_out(self._locked), self._names)
 
     def _draw(self, live: "Live") -> None:
         from rich.text import Text
 
         view = Text(as_text([*self._summary(), *self._trend()]))
-        view.highlight_regex(r"(?m)^(FIRING|LOST|TROUBLE)|STALE", "bold red")
+        view.highlight_regex(r"(?m)^(FIRING|LOST|TROUBLE|WARNING)|STALE", "bold red")
         live.update(view, refresh=True)
 
     def _trend(self) -> list[str]:
@@ -139,11 +138,3 @@ class WatchOutput:
         low, high = min(known), max(known)
         bars = "".join(_BARS[int(7.999 * (x - low) / (high - low or 1))] for x in known)
         return [f"{name} by step, from {low:.3g} to {high:.3g}\n{bars}"]
-
-
-def _as_dict(snapshot: Snapshot, names: Sequence[MetricName]) -> Summary:
-    """A metric that these rows cannot give, as for a label that has left, is null."""
-    summary = snapshot.to_dict(wording.answered(snapshot, names) or (["rows"] if names else None))
-    if names:
-        summary["metrics"] = {str(x): summary["metrics"].get(str(x)) for x in names}
-    return summary

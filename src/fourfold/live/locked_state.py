@@ -2,20 +2,24 @@
 
 import time as wall
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from fourfold.counting.signals import signals_deferred
-from fourfold.errors import FourfoldError, option, shown, warn
+from fourfold.errors import FourfoldError, option, option_name, shown, warn
 from fourfold.io.times import as_datetime
 from fourfold.kernels.runtime.locks import fork_safe_lock
-from fourfold.live.alerting.alert import Alert, OnAlert, moment
-from fourfold.live.alerting.webhook import Webhook
+from fourfold.live.alerting.alert import Alert, OnAlert, case_of, moment
+from fourfold.live.alerting.outbox import open_outbox
+from fourfold.live.fleet import merged_pipeline, require_mergeable
 from fourfold.live.late_labels.events import PREDICTION, CodedEvents
 from fourfold.live.pipeline import EventPipeline
 from fourfold.live.settings import MonitorSettings
+from fourfold.live.windows.check import Check
+from fourfold.present.blocks import percent
 from fourfold.storage.container import State, refusing_damage
 from fourfold.tally.cells import Ints
 
@@ -24,13 +28,22 @@ _WARN_EVERY_SECONDS = 60.0
 
 class LockedMonitorState:
     def __init__(
-        self, settings: MonitorSettings, on_alert: OnAlert | None, webhook: str | None
+        self,
+        settings: MonitorSettings,
+        on_alert: OnAlert | None,
+        webhook: str | None,
+        webhook_format: str = "json",
+        replay_alerts: bool = False,
     ) -> None:
         if on_alert is not None and not callable(on_alert):
             raise FourfoldError(f"on_alert is {shown(on_alert)}. Pass a function of one Alert.")
         self.settings, self.pipeline = settings, EventPipeline(settings)
         self.notify: Callable[[str], None] = warn
-        self.webhook = None if webhook is None else Webhook(webhook, lambda text: self.notify(text))
+        self.outbox = open_outbox(webhook, webhook_format, replay_alerts, lambda x: self.notify(x))
+        self.webhook = self.outbox.webhook if self.outbox else None
+        self.is_behind = False
+        """Whether a source has more events waiting, which may resolve what has just fired."""
+        self._remarked: set[str] = set()
         self.heard = wall.monotonic()
         self.troubles: tuple[str, ...] = ()
         self._lock, self._on_alert = fork_safe_lock(), on_alert
@@ -59,7 +72,8 @@ class LockedMonitorState:
                         pipeline.counts.notices["stray"] = _stray_notice(pipeline.clock.last_stray)
                     self._queue(pipeline.changes)
                 alerts, self._untold = self._untold, alerts
-                notices, pipeline.counts.notices = pipeline.counts.notices, notices
+                counts = self.pipeline.counts
+                notices, counts.notices = counts.notices, notices
             while alerts:
                 self._tell(alerts.popleft())
             for kind in list(notices):
@@ -71,12 +85,19 @@ class LockedMonitorState:
                     self.pipeline.counts.notices.update(notices)
 
     def _queue(self, alerts: list[Alert]) -> None:
-        if self.webhook:
+        if self.outbox:
             for alert in alerts:
-                self.webhook.send(alert.to_dict())
+                self.outbox.add(alert)
+            self.outbox.release(self.is_behind and not self._is_at_present)
         if self._on_alert:
             self._untold += alerts
         alerts.clear()
+
+    @property
+    def _is_at_present(self) -> bool:
+        """A busy stream always has more events waiting, though none of them is old."""
+        now = None if self.pipeline.by_arrival else self.pipeline.clock.now
+        return now is not None and wall.time_ns() // 1000 - now < self.settings.spec.step
 
     def _tell(self, alert: Alert) -> None:
         assert self._on_alert
@@ -92,8 +113,38 @@ class LockedMonitorState:
 
     @contextmanager
     def reading(self) -> Iterator[EventPipeline]:
-        with self.changing():
+        with self.changing() as pipeline:
             yield self.settled()
+            self._remark("unmatched", pipeline.late_labels.are_mostly_unmatched, unmatched_notice)
+
+    def check_estimate(self, check: Check) -> None:
+        """Warn when labels first refute the estimate. Hold the lock."""
+        if check.is_passed is not None:
+            self._remark("refuted", not check.is_passed, lambda: refuted_notice(check))
+
+    def _remark(self, kind: str, is_so: bool, message: Callable[[], str]) -> None:
+        """Once each time that it comes to be so."""
+        if not is_so:
+            self._remarked.discard(kind)
+        elif kind not in self._remarked:
+            self._remarked.add(kind)
+            self.pipeline.counts.notices[kind] = message()
+
+    def merge(self, others: Sequence[State], source: str) -> None:
+        """Take in the states of other monitors: all of them or, on a FourfoldError, none."""
+        for state in others:
+            require_mergeable(self.settings, MonitorSettings.saved_in(state, source))
+        with self.changing() as before:
+            streams = [before.to_state(), *(state["stream"] for state in others)]
+            after = merged_pipeline(self.settings, streams)
+            # Its rules went through the past again, and only where they now stand is news.
+            was, now = ({case_of(x): x for x in each.firing()} for each in (before, after))
+            turns = {case_of(alert): alert for alert in after.changes}
+            for case, alert in was.items():
+                if case not in now:
+                    before.changes.append(turns.get(case) or replace(alert, state="resolved"))
+            before.changes += [alert for case, alert in now.items() if case not in was]
+            after.changes, self.pipeline = [], after
 
     def settled(self) -> EventPipeline:
         """The pipeline or, while its first events are unconfirmed, a copy that believes them."""
@@ -129,25 +180,44 @@ class LockedMonitorState:
     def finish(self, may_wait: Callable[[], bool] = lambda: True) -> None:
         with self.changing() as pipeline:
             pipeline.finish()
+            self.is_behind = False
         if self.webhook:
             self.webhook.flush(may_wait=may_wait)
 
     def to_state(self) -> State:
         with self._lock:
             state = {"options": self.settings.to_state(), "stream": self.pipeline.to_state()}
-            total = self.pipeline.counts.total
-            return (
-                state | {"format": 2} if total.shed or total.settings.beyond_format_1() else state
-            )
+            held = self.outbox.to_state() if self.outbox else []
+            is_new = self.settings.needs_format_2 or self.pipeline.counts.total.shed or held
+            return state | ({"unsent": held} if held else {}) | ({"format": 2} if is_new else {})
 
     def resume(self, state: State, source: str) -> None:
         self.settings.require_same_counting(MonitorSettings.saved_in(state, source))
         with refusing_damage(source):
             pipeline = EventPipeline(self.settings, state["stream"])
-        with self._lock:
+        with self._lock, refusing_damage(source):
+            if self.outbox:
+                self.outbox.resume(state.get("unsent", ()), pipeline.firing())
             self.pipeline = pipeline
 
 
 def _stray_notice(time: int | None) -> str:
     when = moment(as_datetime(time or 0))
     return f"An event dated {when} was skipped, since it lies far ahead of those that followed it."
+
+
+def unmatched_notice() -> str:
+    return (
+        "Many labels find no prediction, so the metrics cover only part of the stream. Another "
+        "worker may hold those predictions: send all events to one monitor, or merge the monitors. "
+        f"Or else the ids differ, or {option_name('label_wait')} is too short."
+    )
+
+
+def refuted_notice(check: Check) -> str:
+    right, expected = (percent(rows / check.rows) for rows in (check.right, check.expected))
+    return (
+        f"The estimate is no longer trustworthy: of the newest {check.rows:,} labelled rows it "
+        f"expected {expected} to be right, and {right} were. The scores have changed their "
+        "meaning. Use a newer baseline."
+    )

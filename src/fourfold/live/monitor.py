@@ -11,6 +11,7 @@ from fourfold.inputs.single_row import as_batch, naming_no_row
 from fourfold.io.times import read_times
 from fourfold.kinds.confusion.counter import ConfusionCounter
 from fourfold.kinds.confusion.snapshot import Snapshot
+from fourfold.kinds.estimating.snapshot import EstimatingSnapshot
 from fourfold.limits import check_limit
 from fourfold.live.alerting.alert import OnAlert
 from fourfold.live.history import history_table, plot_history
@@ -48,12 +49,14 @@ class Monitor:
     Args:
         counter: Its settings are copied, and it is never changed.
         window: A time such as "1h", or a number of rows. The other lengths are in the same unit.
-        step: What the window moves by. The window's own length makes it tumble.
+        step: How often the window advances. Equal to `window`, no two windows overlap.
         label_wait: How long predictions and labels wait for each other: one window if left out.
-        alerts: Rules such as "recall[fraud] < 0.8 for 10m" and "accuracy drops below 0.9".
+        alerts: Rules such as "recall[fraud] < 0.8 for 10m", "estimated f1 < 0.7" and "accuracy
+            drops below 0.9".
         on_alert: Called with an `Alert` when a rule begins to fire, and when it is resolved.
-        webhook: An address to which the same are posted, as JSON.
+        webhook: An address to which the same are posted.
         baseline: A snapshot or its file, for the drift of the predicted mix and for "f1 drops".
+            One that has scores also turns on `estimate()`.
         min_rows: The fewest rows on which a threshold is judged: 30 if left out.
         min_coverage: Judge a window as soon as this share of it has labels. Left out, a window is
             judged when no label is awaited, provided that half of them came.
@@ -63,12 +66,23 @@ class Monitor:
         stale_after: The silence, by the wall clock, after which the stream is stale.
         history: How many steps `history()` reaches back.
         time_format: An epoch unit (s, ms, us, ns), excel or a strptime format, for unclear times.
+        name: What to call the monitor in pages and alerts, and in Prometheus's label `monitor`.
+        correct_within: For this long after a prediction, a new label for it replaces the earlier
+            one. Left out, the first label stands.
+        webhook_format: "json", "slack" or "alertmanager".
+        replay_alerts: Post to the webhook even an alert that fires and is resolved within one call.
     """
 
     @taking(MonitorOptions)
     def __init__(self, options: MonitorOptions) -> None:
         settings = MonitorSettings.checked(options, _counting_of(options.counter))
-        self._locked = LockedMonitorState(settings, options.on_alert, options.webhook)
+        self._locked = LockedMonitorState(
+            settings,
+            options.on_alert,
+            options.webhook,
+            options.webhook_format,
+            options.replay_alerts,
+        )
 
     def update(
         self,
@@ -190,6 +204,42 @@ class Monitor:
         with self._locked.reading() as pipeline:
             return pipeline.window().snapshot
 
+    def labelled(self) -> Snapshot | None:
+        """The newest window whose labels are in, or None until there is one.
+
+        They are in when none is awaited any more, or once the share `min_coverage` has come.
+        `status()` gives the window's edges, age and coverage.
+        """
+        with self._locked.reading() as pipeline:
+            window = pipeline.labelled_window()
+            return None if window is None else window.snapshot
+
+    def estimate(self) -> EstimatingSnapshot:
+        """The newest window's metrics, estimated from its scores and the `baseline`'s labels.
+
+        It warns, and `status().estimate_trusted` is False, once labels show it to be wrong.
+        """
+        self._locked.settings.require_estimating()
+        with self._locked.reading() as pipeline:
+            if labelled := pipeline.labelled_window():
+                self._locked.check_estimate(labelled.check)
+            estimate = pipeline.window().estimate
+            assert estimate is not None
+            return estimate
+
+    def merge(self, other: "Monitor") -> Self:
+        """Add another worker's events, and return this monitor. The other is left as it was.
+
+        A prediction that waits in one joins its label in the other. Both need the same window of
+        time and the same settings. This one's rules are then judged on the whole.
+        """
+        if not isinstance(other, Monitor) or other is self:
+            what = "itself" if other is self else f"the type {type(other).__name__}"
+            raise FourfoldError(f"A Monitor merges with another Monitor, and not with {what}.")
+        state = other._locked.to_state()  # noqa: SLF001 (any attribute would be public)
+        self._locked.merge([state], "The other monitor")
+        return self
+
     def total(self) -> Snapshot:
         """Every labelled row since the start. Its `skipped` accounts for all but those waiting."""
         with self._locked.reading() as pipeline:
@@ -202,7 +252,8 @@ class Monitor:
     def history(self, metrics: Names = None, *, per_step: bool = False) -> "pa.Table":
         """An Arrow table of start, end, rows, coverage and metrics, for each step that had events.
 
-        A row is the window that ended with that step or, with `per_step`, the step alone.
+        A row is the window that ended with that step or, with `per_step`, the step alone. A
+        monitor that estimates adds columns such as "estimated f1".
         """
         return history_table(self._locked, listed_metrics(self.total(), metrics), per_step)
 
@@ -241,28 +292,34 @@ class Monitor:
 
     @classmethod
     def load(
-        cls, path: saved.FilePath, *, on_alert: OnAlert | None = None, webhook: str | None = None
+        cls,
+        path: saved.FilePath,
+        *,
+        on_alert: OnAlert | None = None,
+        webhook: str | None = None,
+        webhook_format: str = "json",
+        replay_alerts: bool = False,
     ) -> Self:
         """The monitor that `save` or `watch --state` wrote. Where alerts go is not saved."""
         self = cls.__new__(cls)
-        self._resume(read_monitor_state(path), str(path), on_alert, webhook)
+        state = read_monitor_state(path)
+        settings = MonitorSettings.saved_in(state, str(path))
+        self._locked = LockedMonitorState(
+            settings, on_alert, webhook, webhook_format, replay_alerts
+        )
+        self._locked.resume(state, str(path))
         return self
-
-    def _resume(
-        self, state: saved.State, source: str, on_alert: OnAlert | None, webhook: str | None
-    ) -> None:
-        settings = MonitorSettings.saved_in(state, source)
-        self._locked = LockedMonitorState(settings, on_alert, webhook)
-        self._locked.resume(state, source)
 
     def __reduce__(self) -> tuple[object, ...]:
         return saved.pickled("Monitor", saved.to_plain(KIND, self._locked.to_state(), packed=True))
 
     def __setstate__(self, plain: saved.State) -> None:
-        self._resume(saved.from_plain(plain, KIND), "The pickle", None, None)
+        state = saved.from_plain(plain, KIND)
+        self._locked = LockedMonitorState(MonitorSettings.saved_in(state, "The pickle"), None, None)
+        self._locked.resume(state, "The pickle")
 
     def __repr__(self) -> str:
-        window, total, status = read_out(self._locked)
+        window, total, status, *_ = read_out(self._locked)
         return (
             f"<Monitor {self._locked.settings.spec}: {window.rows:,} rows in the window, "
             f"{total.rows:,} in all, {status.pending:,} pending, {len(status.alerts)} firing>"

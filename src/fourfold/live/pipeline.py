@@ -1,25 +1,28 @@
 """Where events go: through the clock and the join, into the counts, and on to the alerts."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from functools import cache
 from itertools import chain
+from operator import itemgetter
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from fourfold.errors import FourfoldError
+from fourfold.inputs.columns import GivenColumns
 from fourfold.io.times import NO_TIME
 from fourfold.kinds.confusion.accumulator import ConfusionAccumulator
 from fourfold.kinds.confusion.snapshot import Snapshot
-from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.limits import ID_HINT, check_limit
 from fourfold.live.alerting.alert import Alert
 from fourfold.live.alerting.evaluator import RuleEvaluator
 from fourfold.live.late_labels.events import PREDICTION, CodedEvents
 from fourfold.live.late_labels.join import by_pane
 from fourfold.live.late_labels.matching import LateLabels
+from fourfold.live.predictions import HeldRow, PredictionCounts
 from fourfold.live.settings import MonitorSettings
 from fourfold.live.window_view import WindowView
 from fourfold.live.windows.clock import EventRun, ReleasedEvent, StreamClock, follow_rows
@@ -33,12 +36,12 @@ from fourfold.tally.protocol import amended
 
 if TYPE_CHECKING:
     from fourfold.kinds.confusion.staging.staged import StagedSlices
-    from fourfold.live.windows.batches import WholeRows
+    from fourfold.live.windows.batches import Selection, WholeRows
 
-_Held: TypeAlias = CodedEvents | ConfusionTally
+_Held: TypeAlias = CodedEvents | HeldRow
 _Move: TypeAlias = EventRun | ReleasedEvent[_Held]
-_Piece: TypeAlias = tuple[int, "StagedSlices", int]
-"""A pane, some of a batch's rows in it, and their number."""
+_Piece: TypeAlias = tuple[int, "StagedSlices", "Selection", int]
+"""A pane, some of a batch's rows in it, which they are, and their number."""
 _SAVED_OF_THE_CLOCK = ("now", "votes", "strays", "last_stray", "left", "doubt")
 
 
@@ -52,7 +55,11 @@ class EventPipeline:
         self.spec, self._history = settings.spec, settings.history
         self.clock = StreamClock[_Held](self.spec.step, settings.reach)
         self.counts = WindowedCounts(TotalAccumulator(*settings.counting), self.spec)
-        self.late_labels = LateLabels(self.counts)
+        self.predictions = PredictionCounts(settings, self.counts)
+        self.late_labels = LateLabels(self.counts, self.predictions)
+        self._policy, self._kept = settings.policy, settings.kept_steps
+        self._known_from = -math.inf
+        """A monitor that kept fewer steps has dropped the panes before this."""
         self.evaluators = [RuleEvaluator(x, self.counts, settings.policy) for x in settings.rules]
         self.by_arrival = False
         """Whether events take the time at which they come. The first of them decides."""
@@ -79,9 +86,10 @@ class EventPipeline:
         """All or nothing: every row is staged, and passed by `checker`, before anything changes."""
         clock, counts, held = self.clock, self.counts, list[int]()
 
-        def hold(row: int) -> ConfusionTally:
+        def hold(row: int) -> HeldRow:
             held.append(row)
-            return counts.tally_of(batch.stage(slice(row, row + 1)))
+            tally = counts.tally_of(batch.stage(slice(row, row + 1)))
+            return self.predictions.held(tally, lambda: batch.columns(slice(row, row + 1)))
 
         try:
             moves: Iterable[_Move]
@@ -107,14 +115,20 @@ class EventPipeline:
         self._rows += batch.size * self.spec.in_rows
         for move, pieces in plan:
             self._move_to(move.head)
-            for pane, staged, events in pieces:
+            for pane, staged, chosen, events in pieces:
                 counts.commit(pane, staged, to_total=by_step)
                 counts.note_arrivals(pane, events)
+                if self.predictions:
+                    self._count_predictions(pane, batch.columns(chosen), staged)
             self._end(move)
 
+    def _count_predictions(self, pane: int, columns: GivenColumns, staged: "StagedSlices") -> None:
+        self.predictions.add(pane, columns, lambda: staged)
+        self.counts.pane(pane).check += self.predictions.check(columns)
+
     def _require_room_for_rows(self, pieces: list[_Piece]) -> None:
-        first = max((pane for pane, _, _ in pieces), default=0) - self.spec.panes + 1
-        keys = [x.keys for pane, staged, _ in pieces if pane >= first for x in staged.slices]
+        first = max((pane for pane, *_ in pieces), default=0) - self.spec.panes + 1
+        keys = [x.keys for pane, staged, *_ in pieces if pane >= first for x in staged.slices]
         if are_too_many(keys, self.counts.total.limits):
             self._require_room(len(set(chain(*keys))))
 
@@ -133,7 +147,7 @@ class EventPipeline:
 
     def _forgotten(self, size: int) -> int:
         """How many rows of a batch only the total would still hold at its end."""
-        kept = 2 * self.spec.panes + self.spec.steps(self.spec.wait) + self._history
+        kept = 2 * self.spec.panes + self.spec.steps(self.spec.wait) + self._kept
         return 0 if self.evaluators else max(size - kept * self.spec.step, 0)
 
     def _pieces(self, batch: "WholeRows", move: _Move, times: Ints | None) -> Iterator[_Piece]:
@@ -141,11 +155,11 @@ class EventPipeline:
             return
         rows = slice(move.start, move.stop)
         if move.in_head or times is None:
-            yield move.head, batch.stage(rows), move.stop - move.start
+            yield move.head, batch.stage(rows), rows, move.stop - move.start
             return
         for pane, chosen in by_pane(times[rows] // self.spec.step):
             among = np.arange(move.start, move.stop)[chosen]
-            yield pane, batch.stage(among), len(among)
+            yield pane, batch.stage(among), among, len(among)
 
     def add_events(self, events: CodedEvents) -> None:
         predictions = events.kinds & PREDICTION > 0
@@ -169,10 +183,15 @@ class EventPipeline:
         if isinstance(move, EventRun):
             if move.fills and move.head is not None:
                 self._judge(move.head + 1)
-        elif isinstance(move.event, CodedEvents):
-            self.late_labels.add(move.event)
         else:
-            self.counts.absorb_row(move.time // self.spec.step, move.event)
+            self._count_held(move.time, move.event)
+
+    def _count_held(self, time: int, event: _Held) -> None:
+        if isinstance(event, CodedEvents):
+            self.late_labels.add(event)
+        else:
+            self.counts.absorb_row(time // self.spec.step, event.tally)
+            self.predictions.add_held(time // self.spec.step, event)
 
     def _move_to(self, head: int | None) -> None:
         counts = self.counts
@@ -180,6 +199,7 @@ class EventPipeline:
             return
         if counts.head is not None and head < counts.head:
             self.late_labels.join.clear_out()
+            self._known_from = -math.inf
             for evaluator in self.evaluators:
                 evaluator.go_back(head)
             counts.notices["back"] = (
@@ -192,8 +212,15 @@ class EventPipeline:
         self._retire(head)
 
     def _retire(self, head: int) -> None:
-        judged = self.late_labels.oldest - self.spec.panes + 1
-        self.counts.retire(judged, min(judged, head - self._history - self.spec.panes + 2))
+        # The newest window whose wait is over ends where the oldest awaited pane begins.
+        closed = self.late_labels.oldest - self.spec.panes
+        for counts in (self.counts, *self.predictions):
+            counts.retire(closed, min(closed, head - self._kept - self.spec.panes + 2))
+
+    @property
+    def first_whole_step(self) -> float:
+        """The first step whose window has lost no pane."""
+        return max(self.counts.floor, self._known_from) + self.spec.panes - 1
 
     def _judge(self, closed: int) -> None:
         if not self.evaluators:
@@ -235,7 +262,68 @@ class EventPipeline:
         """Some panes: by default, the newest window."""
         stop = (self.counts.head or 0) + 1 if stop is None else stop
         start = stop - self.spec.panes if start is None else start
-        return WindowView(self.counts, self.late_labels, start, stop)
+        return WindowView(self.counts, self.late_labels, self.predictions, start, stop)
+
+    def labelled_window(self) -> WindowView | None:
+        """The newest that has labels and awaits no more, or has as many as `min_coverage` asks."""
+        counts, size, enough = self.counts, self.spec.panes, self._policy.min_coverage
+        if counts.head is None:
+            return None
+        # The window's own panes first, since with prompt labels it is the answer.
+        if (window := self.window()).coverage > 0 and not window.pending:
+            return window
+        steps = counts.between(stop=counts.head + 1)
+        table = [(x.events, x.unlabelled.total(), x.pending) for x in map(counts.pane, steps)]
+        sums = np.cumsum([(0, 0, 0), *table], axis=0)
+        events, unlabelled, pending = (
+            sums[1:] - sums[np.searchsorted(steps, np.array(steps) - size + 1)]
+        ).T
+        is_in = pending == 0
+        if enough is not None:
+            is_in |= events - unlabelled >= enough * events
+        is_in &= (events > unlabelled) & (np.array(steps) >= self.first_whole_step)
+        if not is_in.any():
+            return None
+        step = steps[np.flatnonzero(is_in)[-1]]
+        return self.window(stop=step + 1)
+
+    def absorb(self, other: "EventPipeline") -> None:
+        """The counts of another stream with the same settings, but not its join or its clock."""
+        for ours, theirs in zip(
+            (self.counts, *self.predictions), (other.counts, *other.predictions), strict=True
+        ):
+            ours.absorb(theirs)
+        self.predictions.classes_from = max(
+            self.predictions.classes_from, other.predictions.classes_from
+        )
+        self._known_from = max(self._known_from, other.first_whole_step - self.spec.panes + 1)
+        self.by_arrival |= other.by_arrival
+
+    def take_up_clocks(self, parts: Sequence["EventPipeline"]) -> None:
+        """Go to the latest of their times, decide on what they held, and judge the rules anew."""
+        clock, evaluators = self.clock, self.evaluators
+        self.evaluators, clock.strays = [], sum(part.clock.strays for part in parts)
+        if begun := [part.clock for part in parts if part.clock.now is not None]:
+            latest = max(begun, key=lambda each: each.now or 0)
+            clock.now, clock.advances = latest.now, latest.advances
+            self._move_to(clock.head)
+        for time, event in sorted(
+            (x for part in parts for x in part.clock.held), key=itemgetter(0)
+        ):
+            for move in clock.follow(np.array([time]), lambda _: event):  # noqa: B023
+                self._move_to(move.head)
+                if isinstance(move, EventRun) and move.stop > move.start:
+                    self._count_held(time, event)
+                self._end(move)
+        self.evaluators, counts = evaluators, self.counts
+        if counts.head is not None:
+            coarse = [x + self.spec.panes for x in counts.between() if counts.pane(x).coarse]
+            for evaluator in evaluators:
+                evaluator.start_at(max([self.first_whole_step, *coarse]))
+            self._judge(counts.head)
+
+    def firing(self) -> list[Alert]:
+        return [alert for evaluator in self.evaluators for alert in evaluator.firing()]
 
     def skipped(self) -> Counter[str]:
         """A held event counts as a stray until it is believed."""
@@ -248,46 +336,36 @@ class EventPipeline:
 
     def to_state(self) -> State:
         clock, counts, late = self.clock, self.counts, self.late_labels
-        panes = {index: counts.pane(index) for index in counts.between()}
         held = [
-            {"time": time, "event" if isinstance(x, CodedEvents) else "row": x.to_state()}
+            {"time": time}
+            | ({"event": x.to_state()} if isinstance(x, CodedEvents) else x.to_state())
             for time, x in clock.held
         ]
-        return counts.total.to_state() | {
-            "panes": [
-                {
-                    "index": index,
-                    "tallies": counts.tally(index).to_state(),
-                    "unlabelled": sorted(map(list, (+pane.unlabelled).items())),
-                    "pending": pane.pending,
-                    "events": pane.events,
-                    "coarse": pane.coarse,
-                }
-                for index, pane in panes.items()
-            ],
-            "book": late.codebook.to_state(),
-            "join": late.join.to_state(),
-            "clock": {key: getattr(clock, key) for key in _SAVED_OF_THE_CLOCK} | {"held": held},
-            "advances": list(clock.advances),
-            "alerts": [[each.rule.text, each.to_state()] for each in self.evaluators],
-            "skipped": dict(+counts.skipped),
-            "head": counts.head,
-            "by_arrival": self.by_arrival,
-            "rows": self._rows,
-            "pending": late.pending,
-            "late": counts.late,
-            **({"gaps": counts.gaps} if counts.gaps else {}),
-        }
+        is_long = self._kept > self._history
+        return (
+            counts.to_state()
+            | self.predictions.to_state()
+            | {
+                **({"known_from": self._known_from} if is_long else {}),
+                "book": late.codebook.to_state(),
+                "join": late.join.to_state(),
+                "clock": {key: getattr(clock, key) for key in _SAVED_OF_THE_CLOCK} | {"held": held},
+                "advances": list(clock.advances),
+                "alerts": [[each.rule.text, each.to_state()] for each in self.evaluators],
+                "skipped": dict(+counts.skipped),
+                "head": counts.head,
+                "by_arrival": self.by_arrival,
+                "rows": self._rows,
+                "pending": late.pending,
+                "late": counts.late,
+                **({"gaps": counts.gaps} if counts.gaps else {}),
+            }
+        )
 
     def _restore(self, state: State) -> None:
         clock, counts, late = self.clock, self.counts, self.late_labels
-        counts.total.resume(state)
-        for saved in state["panes"]:
-            pane = counts.pane(int(saved["index"]))
-            tally = ConfusionTally.from_state(saved["tallies"])
-            pane.frozen, pane.coarse = amended(tally, limits=counts.total.limits), saved["coarse"]
-            pane.events, pane.pending = saved["events"], saved["pending"]
-            pane.unlabelled = Counter(dict(saved["unlabelled"]))
+        counts.restore(state)
+        self.predictions.restore(state)
         late.codebook.restore(state["book"])
         late.join.restore(state["join"])
         counts.head, counts.late, late.pending = state["head"], state["late"], state["pending"]
@@ -298,10 +376,12 @@ class EventPipeline:
             setattr(clock, key, state["clock"][key])
         for held in state["clock"]["held"]:
             if "row" in held:
-                clock.held.append((held["time"], ConfusionTally.from_state(held["row"])))
+                clock.held.append((held["time"], HeldRow.from_state(held)))
             else:
                 clock.held.append((held["time"], CodedEvents.from_state(held["event"])))
         for evaluator in self.evaluators:
             evaluator.restore(dict(state["alerts"]).get(evaluator.rule.text))
         if counts.head is not None:
+            usual = min(late.oldest + 1, counts.head - self._history + 2) - self.spec.panes
+            self._known_from = state.get("known_from", usual)
             self._retire(counts.head)

@@ -39,9 +39,15 @@ class WatchedSource:
     def has_ended(self) -> bool:
         return self.source.closed and not self._uncounted
 
+    @property
+    def has_uncounted(self) -> bool:
+        return bool(self._uncounted)
+
     def read(self, saving: threading.Lock) -> bool:
         """Whether there may be more just now."""
         records = self._uncounted or self.source.read()
+        # Until the loop's step is over, when it is known whether more is waiting.
+        self._locked.is_behind = True
         with saving:
             before, self.position = self.position, None
             if records:
@@ -105,6 +111,7 @@ class WatchLoop:
         self._save_due, self._saved_changes = 0.0, -1
         self._saving = threading.Lock()
         self._earlier_lead = 0
+        self.locked.is_behind = True
         if state is not None:
             if (saved := state.read()) is not None:
                 self._resume(saved, state.name, state.written_at())
@@ -153,8 +160,11 @@ class WatchLoop:
             # What is left in a pipe would be lost.
             for _ in range(0 if stream.source.replays else _LAST_READS):
                 stream.read(self._saving)
+        if not ended and self._state is None:
+            # With a state, the next run takes them up.
+            self._release_alerts()
         with self._saving:
-            self._save(is_last=True)
+            self._save(is_last=True, has_ended=ended)
             self._state = None
         if ended:
             # After the save, so that a later run takes up a half line and the open step anew.
@@ -172,11 +182,27 @@ class WatchLoop:
     def step(self) -> bool:
         """One read, and a save if one is due. Returns whether there may be more just now."""
         busy = self.streams[0].read(self._saving) if len(self.streams) == 1 else self._read_both()
+        if not busy or all(x.source.caught_up and not x.has_uncounted for x in self.streams):
+            self._catch_up()
         self.locked.troubles = tuple(x.source.trouble for x in self.streams if x.source.trouble)
         if time.monotonic() >= self._save_due:
             with self._saving:
                 self._save_or_warn()
         return busy
+
+    def _catch_up(self) -> None:
+        """Let the alerts that still stand go to the webhook."""
+        if self.locked.outbox and self.locked.outbox.is_holding:
+            # The last step of a replay may yet resolve them, and `finish` lets them go then.
+            if not all(stream.has_ended for stream in self.streams):
+                self._release_alerts()
+        else:
+            self.locked.is_behind = False
+
+    def _release_alerts(self) -> None:
+        with self.locked.changing():
+            self.locked.is_behind = False
+        self._saved_changes = -1
 
     def _read_both(self) -> bool:
         """Labels go first, since a prediction that ran ahead of its label would expire."""
@@ -207,7 +233,7 @@ class WatchLoop:
         except FourfoldError as error:
             self.locked.warn("save", str(error))
 
-    def _save(self, is_last: bool = False) -> None:
+    def _save(self, is_last: bool = False, has_ended: bool = False) -> None:
         began, changes = time.monotonic(), sum(stream.changes for stream in self.streams)
         if self._state is None:
             return
@@ -215,6 +241,8 @@ class WatchLoop:
             if changes != self._saved_changes or is_last:
                 streams = [stream.to_state(is_last) for stream in self.streams]
                 state = self.locked.to_state() | {"streams": streams, "lead": self._lead}
+                if has_ended:
+                    state.pop("unsent", None)  # They are about to be sent.
                 if any("uncounted" in stream for stream in streams):
                     state.setdefault("format", 2)
                 self._state.write(state)

@@ -10,8 +10,12 @@ from fourfold.errors import FourfoldError
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.kinds.confusion.snapshot import Snapshot
 from fourfold.kinds.confusion.tally import ConfusionTally
+from fourfold.kinds.estimating.snapshot import EstimatingSnapshot
+from fourfold.kinds.estimating.tally import EstimatingTally
 from fourfold.live.late_labels.matching import LateLabels
+from fourfold.live.predictions import PredictionCounts
 from fourfold.live.windows import views
+from fourfold.live.windows.check import Check
 from fourfold.live.windows.panes import WindowedCounts
 from fourfold.metrics.classes import UnknownLabelError
 from fourfold.metrics.names import MetricName
@@ -20,9 +24,48 @@ from fourfold.metrics.names import MetricName
 class WindowView:
     """The panes from `start` up to `stop`. It must be read before any more events are counted."""
 
-    def __init__(self, counts: WindowedCounts, late: LateLabels, start: int, stop: int) -> None:
+    def __init__(
+        self,
+        counts: WindowedCounts,
+        late: LateLabels,
+        predictions: PredictionCounts,
+        start: int,
+        stop: int,
+    ) -> None:
         self.start, self.stop, self._counts, self._late = start, stop, counts, late
-        self._panes = counts.panes(start, stop)
+        self._predictions, self._panes = predictions, counts.panes(start, stop)
+
+    def _of(self, counts: WindowedCounts) -> "WindowView":
+        return WindowView(counts, self._late, self._predictions, self.start, self.stop)
+
+    def ending_at(self, stop: int) -> "WindowView":
+        start = stop - (self.stop - self.start)
+        return WindowView(self._counts, self._late, self._predictions, start, stop)
+
+    @cached_property
+    def predicted(self) -> "WindowView":
+        """With every prediction as a row, labelled or not, where those were counted."""
+        counts = self._predictions.classes
+        return (
+            self
+            if counts is None or self.start < self._predictions.classes_from
+            else self._of(counts)
+        )
+
+    @cached_property
+    def estimate(self) -> EstimatingSnapshot | None:
+        """None without a baseline that has scores, or where old panes have let go of theirs."""
+        counts, settings = self._predictions.scored, self._predictions.estimating
+        if counts is None or settings is None:
+            return None
+        tally = views.like_the_total(counts.merged(self.start, self.stop), counts.total)
+        if tally.rows and tally.scores is None:
+            return None
+        return EstimatingSnapshot(EstimatingTally.of(tally, settings))
+
+    @property
+    def check(self) -> Check:
+        return sum((pane.check for pane in self._panes), Check())
 
     @cached_property
     def _tally(self) -> ConfusionTally:

@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from fourfold.options.flag import Flag
 
@@ -22,51 +22,107 @@ Length: TypeAlias = str | int | datetime.timedelta
 class MonitorOptions:
     counter: "ConfusionCounter | None" = None
     window: Annotated[
-        Length, Flag("Window", "LENGTH", "A time, or a number of rows. Default: 1h.", str)
+        Length,
+        Flag(
+            "Window",
+            "LENGTH",
+            "How much of the stream to report on: a time such as 1h, or a number of rows. "
+            "Default: 1h.",
+            str,
+        ),
     ] = "1h"
     step: Annotated[
-        Length | None,
-        Flag("Window", "LENGTH", "What it moves by. Its own length makes it tumble.", str),
+        Length | None, Flag("Window", "LENGTH", "How often the window advances, such as 1m.", str)
     ] = None
     _: KW_ONLY
     label_wait: Annotated[
-        Length | None, Flag("Late labels", "LENGTH", "The longest wait. Default: one window.", str)
+        Length | None,
+        Flag(
+            "Late labels",
+            "LENGTH",
+            "How long a prediction waits for its label. Default: one window.",
+            str,
+        ),
     ] = None
     alerts: Annotated[
         str | Iterable[str],
         Flag(
             "Alerts",
             "RULE",
-            "As in 'f1 < 0.8 for 10m' or 'accuracy drops below 0.9'.",
+            "As in 'f1 < 0.8 for 10m', 'estimated f1 < 0.7' or 'accuracy drops below 0.9'.",
             list[str],
             name="alert",
         ),
     ] = ()
     on_alert: "OnAlert | None" = None
-    webhook: Annotated[str | None, Flag("Alerts", "URL", "Post alerts there as JSON.")] = None
+    webhook: Annotated[str | None, Flag("Alerts", "URL", "Post alerts to this address.")] = None
     baseline: Annotated[
         "Snapshot | FilePath | None",
-        Flag("Alerts", "FILE", "A saved snapshot, for drift and drops.", Path),
+        Flag(
+            "Alerts",
+            "FILE",
+            "Saved counts from when the model was healthy, to compare with and to estimate from.",
+            Path,
+        ),
     ] = None
     min_rows: Annotated[
-        int | None, Flag("Alerts", "N", "The fewest rows to judge. Default: 30.")
+        int | None, Flag("Alerts", "N", "Judge no window with fewer rows than this. Default: 30.")
     ] = None
     min_coverage: Annotated[
-        float | None, Flag("Alerts", "SHARE", "Judge once this share has labels, not all.")
+        float | None,
+        Flag("Alerts", "SHARE", "Judge a window once this share of it has labels, such as 0.8."),
     ] = None
     false_alarm_rows: Annotated[
-        float, Flag("Alerts", "N", "Mean rows between false drops. Default: 1e6.")
+        float,
+        Flag(
+            "Alerts",
+            "N",
+            "How many rows pass, on average, between false alarms of a drops rule. Default: 1e6.",
+        ),
     ] = 1_000_000
     max_gap: Annotated[
         Length | None,
-        Flag("Window", "TIME", "A longer leap needs later events to confirm it.", str),
+        Flag(
+            "Window", "TIME", "Distrust a longer jump in time until later events confirm it.", str
+        ),
     ] = None
     stale_after: Annotated[
-        Length | None, Flag("Window", "TIME", "The silence that makes a stream stale.", str)
+        Length | None,
+        Flag("Window", "TIME", "Call the stream stale after this long with no event.", str),
     ] = None
     history: Annotated[
-        int, Flag("Window", "STEPS", "How far back the history goes. Default: 500.")
+        int, Flag("Window", "STEPS", "How many steps of history to keep. Default: 500.")
     ] = 500
     time_format: Annotated[
-        str | None, Flag("Window", "FORMAT", "s, ms, us, ns, excel, or as in '%d/%m/%Y %H:%M'.")
+        str | None,
+        Flag(
+            "Window",
+            "FORMAT",
+            "How times are written: s, ms, us, ns, excel, or as in '%d/%m/%Y %H:%M'.",
+        ),
     ] = None
+    name: Annotated[
+        str | None,
+        Flag("Output", "NAME", "What to call this monitor in pages, alerts and Prometheus."),
+    ] = None
+    correct_within: Annotated[
+        Length | None,
+        Flag(
+            "Late labels",
+            "LENGTH",
+            "Let a new label replace an earlier one, for this long after the prediction.",
+            str,
+        ),
+    ] = None
+    webhook_format: Annotated[
+        Literal["json", "slack", "alertmanager"],
+        Flag("Alerts", "FORMAT", "json (the default), slack or alertmanager."),
+    ] = "json"
+    replay_alerts: Annotated[
+        bool,
+        Flag(
+            "Alerts",
+            None,
+            "When catching up on old events, post even the alerts that have since been resolved.",
+        ),
+    ] = False

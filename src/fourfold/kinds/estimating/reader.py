@@ -23,13 +23,15 @@ _WITH_POSITIVE = "accuracy precision recall f1 roc_auc"
 _WITHOUT_POSITIVE = "accuracy precision.macro recall.macro f1.macro roc_auc.macro"
 
 
-def check_estimable(name: MetricName, single: bool) -> None:
+def is_estimable(name: MetricName, single: bool) -> bool:
     metric = name.metric
     if metric.needs == "scores":
-        can = metric.name in _OF_RANKINGS and name.average != "micro"
-    else:
-        can = metric.needs == "counts" and (metric.per_class or single or metric.name in _OVERALL)
-    if not can:
+        return metric.name in _OF_RANKINGS and name.average != "micro"
+    return metric.needs == "counts" and (metric.per_class or single or metric.name in _OVERALL)
+
+
+def check_estimable(name: MetricName, single: bool) -> None:
+    if not is_estimable(name, single):
         raise FourfoldError(
             f"{name} cannot be estimated without labels. What can: accuracy, a metric of a class's "
             "counts such as precision, recall or f1, roc_auc and average_precision."

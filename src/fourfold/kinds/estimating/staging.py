@@ -30,15 +30,20 @@ class Predictions(NamedTuple):
     places: Array
     """Of each prediction among the layout's classes, or -1."""
 
-    def as_counted(self) -> GivenColumns:
+    def as_counted(self, invalid_as_missing: bool = False) -> GivenColumns:
         """A row that has no prediction gets any truth, so that the fault is said of its own."""
-        places, classes = np.maximum(self.places, 0), self.layout.classes
+        columns = self.columns._replace(truth=self._labels(np.maximum(self.places, 0)))
+        if invalid_as_missing and columns.pred is not None:
+            return columns._replace(pred=self._labels(self.places))
+        return columns
+
+    def _labels(self, places: Array) -> object:
+        classes, is_missing = self.layout.classes, places < 0
         if classes == tuple(range(len(classes))) and type(classes[0]) is int:
-            return self.columns._replace(truth=places)
+            return np.ma.MaskedArray(places, is_missing) if is_missing.any() else places
         import pyarrow as pa
 
-        truth = pa.DictionaryArray.from_arrays(places.astype(np.int32), pa.array(classes))
-        return self.columns._replace(truth=truth)
+        return pa.DictionaryArray.from_arrays(pa.array(places, mask=is_missing), pa.array(classes))
 
     def chances_of_being_right(self, calibration: Calibration) -> Array:
         """NaN where a row lacks a prediction or a score."""

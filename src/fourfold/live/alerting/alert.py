@@ -2,12 +2,15 @@
 
 import datetime
 import math
+import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Literal, TypeAlias
 
 from fourfold.inputs.labels import KeyPart
 from fourfold.present.blocks import key_text, number
+from fourfold.present.data import finite
+from fourfold.storage.container import State
 
 
 @dataclass(frozen=True)
@@ -22,19 +25,39 @@ class Alert:
     """The rule's metric over that window or, when a drop fires, since it seems to have begun."""
     rows: int
     group: dict[str, KeyPart] | None = None
+    name: str | None = None
+    """The monitor's."""
+    present: float | None = field(default=None, compare=False)
+    """In `status().alerts`, the metric over the newest window that can be judged."""
 
     def to_dict(self) -> dict[str, object]:
         """As the JSON output and the webhook give it."""
-        value = self.value if math.isfinite(self.value) else None
-        return asdict(self) | {"time": moment(self.time), "value": value}
+        found = asdict(self) | {"time": moment(self.time)}
+        for key in ("name", "present"):
+            if found[key] is None:
+                del found[key]
+        return {key: finite(value) for key, value in found.items()}
 
     def __str__(self) -> str:
         where = "" if self.group is None else f" in {key_text(self.group)}"
         when = f"row {self.time:,}" if isinstance(self.time, int) else moment(self.time)
-        return (
-            f"{self.state.upper()} at {when}: {self.rule}{where} "
-            f"({number(self.value)} over {self.rows:,} rows)"
-        )
+        whose = "" if self.name is None else f"{self.name}: "
+        then = f"{number(self.value)} over {self.rows:,} rows"
+        if self.present is not None:
+            then = f"now {number(self.present)}; then {then}"
+        return f"{self.state.upper()} at {when}: {whose}{self.rule}{where} ({then})"
+
+
+def case_of(alert: Alert) -> tuple[str, str]:
+    """What its firing and its resolving share. The group 7 may have become "7" between them."""
+    return alert.rule, key_text(alert.group or {}, sys.maxsize)
+
+
+def alert_from_state(state: State) -> Alert:
+    """The inverse of `to_dict`."""
+    time, value = state["time"], state["value"]
+    time = datetime.datetime.fromisoformat(time) if isinstance(time, str) else time
+    return Alert(**state | {"time": time, "value": math.nan if value is None else value})
 
 
 OnAlert: TypeAlias = Callable[[Alert], object]

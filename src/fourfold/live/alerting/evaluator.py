@@ -3,19 +3,22 @@
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain, product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fourfold.core.reader import AnyReader
+from fourfold.core.snapshot import reader_of
 from fourfold.errors import FourfoldError, listed, option, option_name, shown
 from fourfold.inputs.labels import GroupKey, KeyPart
 from fourfold.inputs.spelling import parse_label
 from fourfold.live.alerting.alert import Alert
-from fourfold.live.alerting.rules import AlertRule, trials
+from fourfold.live.alerting.rules import AlertPolicy, AlertRule, trials
 from fourfold.live.window_view import WindowView, group_values, window_value
 from fourfold.live.windows import views
 from fourfold.live.windows.groups import crowded_window
@@ -27,13 +30,6 @@ from fourfold.uncertainty.sequential import DropDetector
 
 _USUAL_COVERAGE = 0.5
 _SAVED_OF_A_CASE = ("since", "fired", "evidence", "lately", "recovery")
-
-
-class AlertPolicy(NamedTuple):
-    min_rows: int
-    min_coverage: float | None
-    false_alarm_rows: float
-    baseline: views.Mix
 
 
 class _Reading(NamedTuple):
@@ -129,15 +125,24 @@ class RuleEvaluator:
     def _require_labels(self, window: WindowView) -> None:
         given = self._policy.min_coverage
         least = _USUAL_COVERAGE if given is None else given
-        if isinstance(self.rule.subject, MetricName) and window.coverage < least:
+        if (
+            self._needs_labels(window)
+            and self.rule.subject != "coverage"
+            and window.coverage < least
+        ):
             raise FourfoldError(
                 "Too few predictions got a label in time. Lengthen "
                 f"{option_name('label_wait')}, or lower {option_name('min_coverage')}."
             )
 
+    def _needs_labels(self, window: WindowView) -> bool:
+        if self.rule.reads == "predictions":
+            return window.predicted is window
+        return self.rule.reads == "labels" and self.rule.subject != "drift"
+
     def _is_ready(self, window: WindowView, pane: WindowView) -> bool:
         """Labels that come early may be unlike the rest, so by default all are waited for."""
-        if self.rule.subject == "drift":
+        if not self._needs_labels(window):
             return True
         if self.rule.condition is None:
             return not pane.pending
@@ -150,23 +155,30 @@ class RuleEvaluator:
         if isinstance(subject, str):
             value = window.drift(self._policy.baseline) if subject == "drift" else window.coverage
             return {(): _Reading(step, value, window.events)}
-        reader = window.reader_for(subject)
-        if reader is not window.reader:
-            self._tell_of_strays()
+        reader: AnyReader
+        if self.rule.is_estimated:
+            if window.estimate is None:
+                raise FourfoldError("The window has let go of its scores.")
+            reader = reader_of(window.estimate)
+        else:
+            window = window.predicted if self.rule.reads == "predictions" else window
+            reader = window.reader_for(subject)
+            if reader is not window.reader:
+                self._tell_of_strays()
         if not self.rule.each_group:
             return {(): _Reading(step, window_value(reader, subject), reader.rows)}
-        keys, sizes = self._group_keys(window), reader.tally.group_rows().tolist()
+        keys, sizes = self._group_keys(window, reader), reader.tally.group_rows().tolist()
         return {
             key: _Reading(step, value, rows, reader.header.named_key(key))
             for key, value, rows in zip(keys, group_values(reader, subject), sizes, strict=False)
         }
 
-    def _group_keys(self, window: WindowView) -> tuple[GroupKey, ...]:
+    def _group_keys(self, window: WindowView, reader: AnyReader) -> tuple[GroupKey, ...]:
         if window.has_shed:
             raise FourfoldError(crowded_window(self._counts.total.limits))
-        if window.reader.rows and not window.reader.header.by:
+        if reader.rows and not reader.header.by:
             raise FourfoldError(f"The rows have no groups. Pass {option('by')}.")
-        return window.reader.header.groups
+        return reader.header.groups
 
     def _follow_keys(self, keys: Collection[GroupKey]) -> None:
         """One word among a file's keys makes text of them all. The group 7 then goes on as "7"."""
@@ -213,7 +225,7 @@ class RuleEvaluator:
         if views.needs_positive(rule.subject) and latest.positive is None and window.has_strays:
             latest = views.with_one_as_positive(latest)
             self._tell_of_strays()
-        keys = self._group_keys(pane) if rule.each_group else ((),)
+        keys = self._group_keys(pane, latest) if rule.each_group else ((),)
         counts = np.array(trials(rule.subject, latest, rule.each_group))
         present = dict.fromkeys(keys)
         self._follow_keys(present)
@@ -267,15 +279,35 @@ class RuleEvaluator:
     def _alert(self, reading: _Reading, firing: bool = True) -> Alert:
         time, group = self._counts.spec.edge(reading.step + 1), copy(reading.group)
         state: Literal["firing", "resolved"] = "firing" if firing else "resolved"
-        return Alert(self.rule.text, state, time, reading.value, reading.rows, group)
+        return Alert(
+            self.rule.text, state, time, reading.value, reading.rows, group, self._policy.name
+        )
 
     def go_back(self, step: int) -> None:
         self._next = min(self._next, step)
         for case in self._cases.values():
             case.since = None
 
+    def start_at(self, step: float) -> None:
+        self._next = step
+
     def firing(self) -> list[Alert]:
         return [self._alert(case.fired) for case in self._cases.values() if case.fired]
+
+    def firing_now(self, newest: WindowView, labelled: WindowView | None) -> list[Alert]:
+        """With each one's value in the newest window that has what the rule needs."""
+        fired = {key: case.fired for key, case in self._cases.items() if case.fired}
+        window = labelled if self._needs_labels(newest) else newest
+        readings = {}
+        if self.rule.subject == "coverage" and fired:
+            window = newest.ending_at(int(self._next))
+        if fired and window is not None:
+            with suppress(FourfoldError):
+                readings = self._readings(window)
+        return [
+            replace(self._alert(x), present=readings[key].value if key in readings else math.nan)
+            for key, x in fired.items()
+        ]
 
     def to_state(self) -> State:
         cases = chain(self._cases.items(), self._quiet.items())

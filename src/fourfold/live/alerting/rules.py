@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fourfold.inputs.spelling import parse_label
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.kinds.confusion.snapshot import Snapshot
 from fourfold.live.windows.spec import WindowSpec
+from fourfold.live.windows.views import Mix
 from fourfold.metrics.classes import Classes
 from fourfold.metrics.evaluate import chosen_class
 from fourfold.metrics.names import NUMBER, MetricName, expanded, read_name
@@ -29,7 +31,17 @@ _LENGTH = r"([0-9][0-9a-z_.]*(?: (?!for\b|in\b|clear\b)[a-z]+)?)"
 _CLAUSE = re.compile(
     rf"\s*(?:((?:for|in) (?:each|every) (?:group|slice))|for {_LENGTH}|clear after {_LENGTH}),?"
 )
+_ESTIMATED = re.compile(r"\s*estimated\s+")
+_OF_PREDICTIONS = ("selection_rate", "predicted", "invalid_rate")
 _RATES = ("accuracy", "precision", "recall", "f1")
+
+
+class AlertPolicy(NamedTuple):
+    min_rows: int
+    min_coverage: float | None
+    false_alarm_rows: float
+    baseline: Mix
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,16 @@ class AlertRule:
     """The steps for which the condition must have held."""
     clear: int
     """The steps for which it must then have ceased to."""
+    is_estimated: bool = False
+
+    @property
+    def reads(self) -> Literal["labels", "predictions", "estimate"]:
+        if self.is_estimated:
+            return "estimate"
+        name = self.subject
+        if isinstance(name, str) or name.average or name.metric.name not in _OF_PREDICTIONS:
+            return "labels"
+        return "predictions"
 
     @property
     def rate(self) -> float:
@@ -62,6 +84,14 @@ class AlertRule:
 def parse_rule(
     text: str, spec: WindowSpec, settings: Settings, baseline: Snapshot | None
 ) -> AlertRule:
+    if isinstance(text, str) and (mark := _ESTIMATED.match(text)):
+        rule = parse_rule(text[mark.end() :], spec, settings, baseline)
+        if rule.condition is None or isinstance(rule.subject, str) or rule.is_estimated:
+            raise FourfoldError(
+                f"{shown(text)} is no rule. An estimate takes a metric and a limit, as in "
+                "'estimated f1 < 0.7'."
+            )
+        return replace(rule, text=f"estimated {rule.text}", is_estimated=True)
     subject: MetricName | str
     condition, level = None, math.nan
     if isinstance(text, str) and (special := _OF_THE_STREAM.match(text)):
@@ -146,6 +176,8 @@ def rules_for_each_class(text: str, settings: Settings) -> list[str]:
     """The rule itself, unless it is of such as recall[*]."""
     if not isinstance(text, str) or "*" not in text or _OF_THE_STREAM.match(text):
         return [text]
+    if mark := _ESTIMATED.match(text):
+        return [f"estimated {x}" for x in rules_for_each_class(text[mark.end() :], settings)]
     name, rest = read_name(text)
     if name.label == "*" and not (settings.labels or settings.names):
         warn(

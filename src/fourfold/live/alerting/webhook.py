@@ -37,7 +37,7 @@ class Webhook:
         self._paused_until = 0.0
         self.failed = 0
 
-    def send(self, alert: dict[str, object]) -> None:
+    def send(self, alert: object) -> None:
         with self._lock:
             if len(self._waiting) == _MOST_WAITING:
                 self._waiting.popleft()

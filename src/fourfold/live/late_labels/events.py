@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from fourfold.inputs.columns import GivenColumns
 from fourfold.inputs.labels import GroupKey, Label
 from fourfold.kinds.confusion.accumulator import ConfusionAccumulator
 from fourfold.storage.container import State
-from fourfold.tally.settings import ScoreLayout
+from fourfold.tally.settings import ScoreLayout, Settings
 from fourfold.tally.state import layout_from_state, layout_to_state
 
 if TYPE_CHECKING:
@@ -47,6 +47,18 @@ class CodedEvents:
 
     def __getitem__(self, rows: slice | Array) -> "CodedEvents":
         return CodedEvents(*(column[rows] for column in vars(self).values()))
+
+    @staticmethod
+    def joined(parts: "Sequence[CodedEvents]") -> "CodedEvents":
+        """Those that are all labels may have no column of numbers."""
+        width = max(part.numbers.shape[1] for part in parts)
+        parts = [
+            x if x.numbers.shape[1] else replace(x, numbers=np.zeros((len(x), width)))
+            for x in parts
+        ]
+        return CodedEvents(
+            *map(np.concatenate, zip(*(vars(x).values() for x in parts), strict=True))
+        )
 
     def to_state(self) -> State:
         """Of one event."""
@@ -158,10 +170,30 @@ class Codebook:
         untyped = accumulator.text_rules is not None and accumulator.settings.labels is None
         return str(label) if untyped and label is not None else label
 
+    def codes_for(self, other: "Codebook") -> Array:
+        """Our code for each of another's labels."""
+        return np.array([self.labels.code(label) for label in other.labels.values], np.int32)
+
+    def adopt(self, events: CodedEvents, other: "Codebook") -> None:
+        """Recode events of another stream, in place."""
+        if self.shape and other.shape:
+            self.shape.require_same(other.shape)
+        self.shape, labels = self.shape or other.shape, self.codes_for(other)
+        events.truths[:] = np.where(events.truths < 0, events.truths, labels[events.truths])
+        if other.shape and other.shape.has_pred:
+            events.codes[:, 0] = labels.take(events.codes[:, 0], mode="clip")
+        if groups := [self.groups.code(key) for key in other.groups.values]:
+            events.codes[:, 1] = np.take(groups, events.codes[:, 1], mode="clip")
+
     def stage(
         self, accumulator: ConfusionAccumulator, truths: Array, codes: Array, numbers: Array
     ) -> "StagedSlices":
-        shape, settings = self.shape, accumulator.settings
+        return accumulator.stage(self.columns(accumulator.settings, truths, codes, numbers))
+
+    def columns(
+        self, settings: Settings, truths: Array, codes: Array, numbers: Array
+    ) -> GivenColumns:
+        shape = self.shape
         assert shape is not None
         scores: Array | dict[str, Array] | None = None
         if (layout := shape.layout) is not None:
@@ -175,7 +207,7 @@ class Codebook:
         by = {name: self.groups.column(codes[:, 1], part) for part, name in enumerate(shape.by)}
         truth, weights = self.labels.column(truths), numbers[:, 0] if shape.weighted else None
         pred = self.labels.column(codes[:, 0]) if shape.has_pred else None
-        return accumulator.stage(GivenColumns(truth, pred, scores, weights, by or None))
+        return GivenColumns(truth, pred, scores, weights, by or None)
 
     def to_state(self) -> State:
         saved = None

@@ -8,15 +8,17 @@ import numpy as np
 
 from fourfold.inputs.arrays import Array
 from fourfold.io.times import NO_TIME
-from fourfold.live.late_labels.events import CodedEvents
+from fourfold.live.late_labels.events import LABEL, PREDICTION, CodedEvents
 from fourfold.storage.container import State
 from fourfold.tally.cells import Ints
 
 UNDATED = 2**62
 """The pane of a label that has no time, until the clock gives it one."""
 # As in `kernels.join`, which loading a saved join must do without.
-_COLUMNS, _PANE, _STATE, _TRUTH = 6, 2, 4, 5
-_HAS_PREDICTION = -1
+_COLUMNS, _PANE, _TIME, _STATE, _TRUTH = 6, 2, 3, 4, 5
+_HAS_PREDICTION, _HAS_LABEL = -1, -2
+UNCOUNTED = -1
+"""The truth of an entry that was joined but is not in the counts, as its label came too late."""
 _LEAST_ROOM = 1024
 
 
@@ -29,15 +31,23 @@ class JoinOutcome(NamedTuple):
     """The entries whose label came, but after the wait."""
     duplicates: int
     refused: int
+    places: Ints
+    """For each event, as `kernels.join` writes them."""
+
+    @property
+    def repeats(self) -> Ints:
+        """The events whose entry had their half already."""
+        return np.flatnonzero(self.places < -1)
 
 
 class IdJoin:
     """Entries are appended, and cleared out only when the arrays are full."""
 
-    def __init__(self, wait: int, most: int) -> None:
-        self._wait, self._most = wait, most
+    def __init__(self, wait: int, most: int, corrects: bool) -> None:
+        """With `corrects`, a joined entry keeps all that it takes to count it anew."""
+        self._wait, self._most, self._corrects = wait, most, corrects
         # Joined ids are remembered, so that an event which is sent twice is not counted twice.
-        self._memory = max(most // 5, 1)
+        self._memory = most if corrects else max(most // 5, 1)
         self._entries = np.empty((0, _COLUMNS), np.int64)
         self._codes = np.empty((0, 2), np.int32)
         self._numbers = np.empty((0, 0))
@@ -52,6 +62,11 @@ class IdJoin:
     def waiting_labels(self) -> int:
         return self._labels.total()
 
+    @property
+    def overdue_labels(self) -> int:
+        """Those that wait, but for any that were only read ahead of the predictions."""
+        return self.waiting_labels - self._labels[UNDATED]
+
     def __len__(self) -> int:
         """Its entries, some of which may be dead."""
         return self._used
@@ -59,7 +74,10 @@ class IdJoin:
     def renumber_groups(self, others: Array) -> Array:
         """Number from 0 the groups of waiting predictions and `others`. Gives their old codes."""
         entries, groups = self._entries[: self._used], self._codes[: self._used, 1]
-        waiting = (entries[:, _STATE] == _HAS_PREDICTION) & (entries[:, _PANE] >= self._oldest)
+        waiting = (entries[:, _STATE] == _HAS_PREDICTION) | (
+            entries[:, _STATE] > 0
+        ) & self._corrects
+        waiting &= entries[:, _PANE] >= self._oldest
         used = np.union1d(groups[waiting], others)
         groups[waiting], groups[~waiting] = np.searchsorted(used, groups[waiting]), 0
         return used
@@ -98,7 +116,56 @@ class IdJoin:
         self._labels.update(value_counts(came))
         self._labels.subtract(value_counts(went))
         duplicates, refused = int(counts[kernel.DUPLICATES]), int(counts[kernel.REFUSED])
-        return JoinOutcome(taken, joined, lapsed, duplicates, refused)
+        return JoinOutcome(taken, joined, lapsed, duplicates, refused, places)
+
+    def correct(
+        self, events: CodedEvents, outcome: JoinOutcome, within: int, oldest: int
+    ) -> tuple[int, Ints, Ints]:
+        """Give each entry the last of its labels that came in time, just after `add`.
+
+        Returns how many labels were replaced, and the entries that were counted under another
+        label in an earlier batch, with those labels.
+        """
+        rows, entries = outcome.repeats, self._entries
+        rows = rows[(events.kinds[rows] & LABEL > 0) & (events.truths[rows] > 0)]
+        owners = -2 - outcome.places[rows]
+        is_disputed = np.isin(owners, owners[entries[owners, _TRUTH] != events.truths[rows]])
+        predicted_at = (
+            dict(zip(outcome.places[outcome.taken].tolist(), outcome.taken.tolist(), strict=True))
+            if is_disputed.any()
+            else {}
+        )
+        replaced, earlier = 0, dict[int, int]()
+        for row, entry in zip(
+            rows[is_disputed].tolist(), owners[is_disputed].tolist(), strict=True
+        ):
+            _, _, pane, predicted, state, truth = entries[entry].tolist()
+            time, label = int(events.times[row]), int(events.truths[row])
+            in_time = pane >= oldest and (
+                NO_TIME in (time, predicted) or time - within <= predicted
+            )
+            was_waiting = state == _HAS_LABEL or row < predicted_at.get(entry, -1)
+            if (in_time or was_waiting) and truth not in (label, UNCOUNTED):
+                replaced, entries[entry, _TRUTH] = replaced + 1, label
+                if not was_waiting:
+                    earlier.setdefault(entry, truth)
+        counted, truths = (np.array([*x], np.int64) for x in (earlier, earlier.values()))
+        is_old = ~np.isin(counted, outcome.joined)
+        return replaced, counted[is_old], truths[is_old]
+
+    def mark_uncounted(self, entries: Ints) -> None:
+        self._entries[entries, _TRUTH] = UNCOUNTED
+
+    def alive_events(self) -> tuple[CodedEvents, Ints]:
+        """What waits and what is remembered, as events, and their panes."""
+        alive = self._alive()
+        entries = self._entries[alive]
+        halves = [entries[:, _STATE] == state for state in (_HAS_PREDICTION, _HAS_LABEL)]
+        kinds = np.select(halves, [PREDICTION, LABEL], PREDICTION | LABEL).astype(np.uint8)
+        truths, codes, numbers = self.rows_of(alive)
+        codes[kinds == LABEL] = 0
+        keys, times = entries[:, :_PANE].copy(), entries[:, _TIME].copy()
+        return CodedEvents(kinds, keys, times, truths, codes, numbers), entries[:, _PANE].copy()
 
     def panes_of(self, entries: Ints) -> Ints:
         return np.asarray(self._entries[entries, _PANE])

@@ -55,7 +55,8 @@ class MetricsServer(socketserver.ThreadingTCPServer):
             super().handle_error(request, client_address)
 
     def collect(self) -> Iterator["Metric"]:
-        families, watch = MetricFamilies("fourfold"), self._watch
+        watch = self._watch
+        families = MetricFamilies("fourfold", watch.locked.settings.policy.name)
         # Prometheus takes a counter that falls, however little, for one that began again at 0.
         with watch.saved():
             counts = list(self._collector.collect())

@@ -35,11 +35,14 @@ class WholeRows:
 
     def stage(self, rows: Selection) -> StagedSlices:
         """The rows of a slice, or at some positions. Stage each row once."""
+        self._staged.append(self._accumulator.stage(self.columns(rows)))
+        return self._staged[-1]
+
+    def columns(self, rows: Selection) -> GivenColumns:
         columns = self._columns
         if not (isinstance(rows, slice) and rows.stop - rows.start == self.size):
             columns = {name: self._part(name, column, rows) for name, column in columns.items()}
-        self._staged.append(self._accumulator.stage(GivenColumns(**columns)))
-        return self._staged[-1]
+        return GivenColumns(**columns)
 
     def stage_for_total(self, start: int, stop: int) -> None:
         """Rows of many windows, in halves if they have more groups than one may."""

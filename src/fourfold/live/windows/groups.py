@@ -85,6 +85,17 @@ class TotalAccumulator(SheddingAccumulator):
         self._look_for_words(tally.header.by, [tally.header.groups])
         super().absorb(tally)
 
+    def absorb_total(self, other: "TotalAccumulator") -> None:
+        tally = other.freeze()
+        if self.rows and other.rows:
+            require_same_shape(self.grouping, True, other.grouping, True)
+        self.text_columns |= other.text_columns
+        if other.shed:
+            self._shed(other.shed)
+            super(SheddingAccumulator, self).absorb(tally)
+        else:
+            self.absorb(tally)
+
     def _look_for_words(self, by: tuple[str, ...], keys: _Keys) -> None:
         if self.text_rules is None:
             return

@@ -10,8 +10,12 @@ from typing import TYPE_CHECKING
 from fourfold.errors import FourfoldError
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.live.windows import groups
+from fourfold.live.windows.check import Check
 from fourfold.live.windows.groups import SheddingAccumulator, TotalAccumulator
+from fourfold.live.windows.retraction import without
 from fourfold.live.windows.spec import WindowSpec
+from fourfold.storage.container import State
+from fourfold.tally.protocol import amended
 
 if TYPE_CHECKING:
     from fourfold.kinds.confusion.staging.staged import StagedSlices
@@ -32,6 +36,7 @@ class Pane:
     pending: int = 0
     unlabelled: Counter[int] = field(default_factory=Counter)
     """Its predictions that have no label, by their code."""
+    check: Check = Check()  # noqa: RUF009 (a tuple)
 
 
 class WindowedCounts:
@@ -121,6 +126,27 @@ class WindowedCounts:
             self._absorb(index, row)
             self.note_arrivals(index, 1)
 
+    def retract(self, index: int, staged: "StagedSlices") -> None:
+        """Take out rows that were committed to this pane."""
+        rows, pane = self.tally_of(staged), self.pane(index)
+        self.total.restore(without(self.total.freeze(), rows))
+        if index >= self.floor:
+            pane.frozen = without(self._seal(index), _coarse(rows) if pane.coarse else rows)
+            self._blocks.pop(index // self._block, None)
+
+    def absorb(self, other: "WindowedCounts") -> None:
+        """Add the counts of another stream, but for its unlabelled predictions' codes."""
+        self.total.absorb_total(other.total)
+        for index in other.between():
+            ours, theirs = self.pane(index), other.pane(index)
+            if theirs.coarse and not ours.coarse:
+                ours.frozen, ours.coarse = _coarse(self._seal(index)), True
+            self._absorb(index, other.tally(index))
+            ours.events += theirs.events
+            ours.check += theirs.check
+        self.late, self.gaps = self.late + other.late, self.gaps + other.gaps
+        self.skipped.update(other.skipped)
+
     def give_up(self, rows: int, error: FourfoldError) -> None:
         """For rows that were sound when they came, and clash with some that were counted since."""
         self.skipped["malformed"] += rows
@@ -197,6 +223,29 @@ class WindowedCounts:
             self._panes[index].frozen, self._panes[index].coarse = _coarse(self._seal(index)), True
         for block in [block for block in self._blocks if (block + 1) * self._block <= closed]:
             del self._blocks[block]
+
+    def to_state(self) -> State:
+        panes = [
+            {
+                "index": index,
+                "tallies": self.tally(index).to_state(),
+                "unlabelled": sorted(map(list, (+pane.unlabelled).items())),
+                "pending": pane.pending,
+                "events": pane.events,
+                "coarse": pane.coarse,
+            }
+            for index, pane in zip(self._order, map(self.pane, self._order), strict=True)
+        ]
+        return self.total.to_state() | {"panes": panes}
+
+    def restore(self, state: State) -> None:
+        self.total.resume(state)
+        for saved in state["panes"]:
+            pane = self.pane(int(saved["index"]))
+            tally = type(self._nothing).from_state(saved["tallies"])
+            pane.frozen, pane.coarse = amended(tally, limits=self.total.limits), saved["coarse"]
+            pane.events, pane.pending = saved["events"], saved["pending"]
+            pane.unlabelled = Counter(dict(saved["unlabelled"]))
 
 
 def _coarse(tally: ConfusionTally) -> ConfusionTally:

@@ -61,12 +61,21 @@ class WindowSpec:
     step: int
     panes: int
     wait: int
+    correcting: int = 0
+    """For how long after a prediction a new label replaces its earlier one."""
 
     @classmethod
     def of(
-        cls, window: Length, step: Length | None, wait: Length | None, limits: Limits
+        cls,
+        window: Length,
+        step: Length | None,
+        wait: Length | None,
+        limits: Limits,
+        correcting: Length | None = None,
     ) -> "WindowSpec":
-        names = {name: option_name(name) for name in ("window", "step", "label_wait")}
+        names = {
+            name: option_name(name) for name in ("window", "step", "label_wait", "correct_within")
+        }
         size, in_rows = read_length(names["window"], window)
         whole = cls(in_rows, size, 1, size)
         each = _usual_step(size, in_rows) if step is None else whole.length(names["step"], step)
@@ -77,8 +86,14 @@ class WindowSpec:
                 f"The window, {whole.text(size)}, is not a whole number of steps of "
                 f"{whole.text(each)}. Choose a step that divides it; the window itself tumbles."
             )
-        waiting = size if wait is None else whole.length(names["label_wait"], wait)
-        spec = cls(in_rows, each, size // each, waiting)
+        within = 0 if correcting is None else whole.length(names["correct_within"], correcting)
+        waiting = max(size, within) if wait is None else whole.length(names["label_wait"], wait)
+        if within > waiting:
+            raise FourfoldError(
+                f"{names['correct_within']} is {whole.text(within)}, and a prediction is kept only "
+                f"for {names['label_wait']}, which is {whole.text(waiting)}. Lengthen that."
+            )
+        spec = cls(in_rows, each, size // each, waiting, within)
         for what, steps in (("the window", spec.panes), (names["label_wait"], spec.steps(waiting))):
             check_limit(limits, "panes", steps, f"steps in {what}", "Use a longer step.")
         return spec

@@ -1,0 +1,108 @@
+"""The monitors of several workers, made into the one that would have seen all their events."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from fourfold.errors import FourfoldError, option_name
+from fourfold.limits import check_limit
+from fourfold.live.late_labels.events import LABEL, PREDICTION, CodedEvents
+from fourfold.live.late_labels.join import UNCOUNTED, by_pane
+from fourfold.live.pipeline import EventPipeline
+from fourfold.live.settings import MonitorSettings
+from fourfold.present.blocks import counted
+from fourfold.storage.container import State
+from fourfold.tally.cells import Ints
+
+
+def require_mergeable(ours: MonitorSettings, theirs: MonitorSettings) -> None:
+    if ours.spec.in_rows or theirs.spec.in_rows:
+        raise FourfoldError(
+            "A window of rows cannot merge, since nothing says in which order the rows of two "
+            f'monitors came. Use a {option_name("window")} of time, such as "1h", or add up their '
+            "totals."
+        )
+    if change := ours.difference_from(theirs):
+        name, own, other = change
+        raise FourfoldError(
+            f"These monitors cannot merge: {name} is {own} in one and {other} in the other. Give "
+            "every worker the same settings."
+        )
+    digests = {x.estimating and x.estimating.calibration.digest for x in (ours, theirs)}
+    if ours.estimating and len(digests) > 1:
+        raise FourfoldError(
+            "These monitors cannot merge: they estimate from different baselines, or only one has "
+            f"a baseline with scores. Give every worker the same {option_name('baseline')}."
+        )
+
+
+def merged_pipeline(settings: MonitorSettings, states: Sequence[State]) -> EventPipeline:
+    """A new one, from the saved streams of monitors that can merge. Its rules are judged anew."""
+    parts, whole = [EventPipeline(settings, state) for state in states], EventPipeline(settings)
+    if len({part.by_arrival for part in parts if part.has_begun}) > 1:
+        raise FourfoldError(
+            "These monitors cannot merge: one has its events' own times, and another their times "
+            f"of arrival. Pass {option_name('time')} to all, or to none."
+        )
+    for part in parts:
+        part.late_labels.withdraw_pending()
+        whole.absorb(part)
+    malformed = whole.counts.skipped["malformed"]
+    _join_anew(whole, parts)
+    if whole.counts.skipped["malformed"] > malformed:
+        raise FourfoldError(f"These monitors cannot merge. {whole.counts.notices['clash']}")
+    whole.take_up_clocks(parts)
+    return whole
+
+
+def _join_anew(whole: EventPipeline, parts: Sequence[EventPipeline]) -> None:
+    """Joined ids go first, then predictions and then labels, each in order of time."""
+    late, counts = whole.late_labels, whole.counts
+    entries = [part.late_labels.join.alive_events() for part in parts]
+    for part, (events, _) in zip(parts, entries, strict=True):
+        late.codebook.adopt(events, part.late_labels.codebook)
+        for _, held in part.clock.held:
+            if isinstance(held, CodedEvents):
+                late.codebook.adopt(held, part.late_labels.codebook)
+        late.absorb_unlabelled(part.late_labels.codebook, part.counts)
+    events = CodedEvents.joined([events for events, _ in entries])
+    panes = np.concatenate([panes for _, panes in entries])
+    order = np.lexsort((events.times, panes))
+    before, were_late = Counter(counts.skipped), counts.late
+
+    def of_kind(kind: int) -> tuple[CodedEvents, Ints]:
+        rows = order[events.kinds[order] == kind]
+        return events[rows], panes[rows]
+
+    twice = _remember_joined(whole, *of_kind(PREDICTION | LABEL))
+    for kind in (PREDICTION, LABEL):
+        late.add(*of_kind(kind), is_new=False)
+    counts.late, added = were_late, counts.skipped - before
+    if refused := added["pending_limit"]:
+        limits, advice = counts.total.limits, f"Shorten {option_name('label_wait')}."
+        check_limit(limits, "pending_ids", limits.pending_ids + refused, "waiting ids", advice)
+    if twice:
+        counts.notices["twice"] = (
+            f"More than one of these monitors had counted the same {counted(twice, 'id')}. "
+            + ("Each now counts once. " if late.can_retract else "Those rows count twice. ")
+            + "Check that no state is merged twice, and that ids are unique across workers."
+        )
+
+
+def _remember_joined(whole: EventPipeline, events: CodedEvents, panes: Ints) -> int:
+    """They are counted already. Gives the number of those that were counted more than once."""
+    late = whole.late_labels
+    if not len(events):
+        return 0
+    repeats = late.join.add(events, panes, 0).repeats
+    repeats = repeats[events.truths[repeats] != UNCOUNTED]
+    if late.can_retract:
+        for index, rows in by_pane(panes[repeats]):
+            again = events[repeats[rows]]
+            late.retract(index, again.truths, again.codes, again.numbers)
+            whole.counts.pane(index).events -= len(again)
+        whole.counts.skipped["duplicate"] += 2 * len(repeats)
+    return len(repeats)

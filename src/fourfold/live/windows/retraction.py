@@ -1,0 +1,57 @@
+"""Taking rows out of a tally again, as when a label is corrected."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fourfold.kinds.confusion.tally import ConfusionTally
+from fourfold.live.windows.groups import merge_shedding
+from fourfold.tally.difference import trimmed
+from fourfold.tally.protocol import amended
+from fourfold.tally.scores import ScoreTally, Summaries
+from fourfold.tally.sketch import ROWS, Sketches
+
+
+def without(tally: ConfusionTally, rows: ConfusionTally) -> ConfusionTally:
+    """The rows must be among the tally's. Sums are left with the rounding of both."""
+    rest = merge_shedding([tally, _negated(rows)], tally.header.limits)
+    cells, scores = rest.cells.where(rest.cells.rows != 0), rest.scores
+    if scores is not None:
+        scores = ScoreTally(_tidied(scores.whole), scores.groups and _tidied(scores.groups))
+    rest = replace(rest, cells=cells, scores=scores if len(cells.keys) else None)
+    is_used = np.full(len(rest.header.labels), rest.header.settings.labels is not None)
+    is_used[cells.truth] = is_used[cells.pred] = True
+    return trimmed(rest, is_used)
+
+
+def _negated(tally: ConfusionTally) -> ConfusionTally:
+    cells, scores = tally.cells, tally.scores
+    cells = replace(
+        cells, rows=-cells.rows, weights=None if cells.weights is None else -cells.weights
+    )
+    if scores is not None:
+        scores = ScoreTally(_opposite(scores.whole), scores.groups and _opposite(scores.groups))
+    skipped = {reason: -rows for reason, rows in tally.header.skipped.items()}
+    return amended(replace(tally, cells=cells, scores=scores), skipped=skipped)
+
+
+def _opposite(part: Summaries) -> Summaries:
+    bins = part.sketches.bins.copy()
+    bins[:, ROWS:] *= -1
+    sums = {name: -x for name, x in vars(part).items() if isinstance(x, np.ndarray)}
+    return replace(part, sketches=replace(part.sketches, bins=bins), **sums)
+
+
+def _tidied(part: Summaries) -> Summaries:
+    """Without the bins that have no rows left, or what rounding has left of their weights."""
+    sketches = part.sketches
+    bins, is_empty = sketches.bins.copy(), sketches.rows == 0
+    for side in range(sketches.sides) if sketches.weighted else ():
+        first = ROWS + sketches.sides + 2 * side
+        bins[is_empty[:, side], first : first + 2] = 0
+    is_kept = ~is_empty.all(axis=1)
+    starts = np.append(0, np.cumsum(is_kept))[sketches.starts]
+    tidy: Sketches = replace(sketches, bins=bins[is_kept], starts=starts)
+    return replace(part, sketches=tidy)
