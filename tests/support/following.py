@@ -9,10 +9,10 @@ from support.watching import wait_for
 from fourfold.files.driver import request_of
 from fourfold.io.table import ReadOptions
 from fourfold.limits import Limits
+from fourfold.live.feeding.feed import Fields
 from fourfold.live.locked_state import LockedMonitorState
 from fourfold.live.settings import Counting, MonitorSettings
 from fourfold.live.sources.base import FieldSelection
-from fourfold.live.sources.feed import Fields
 from fourfold.live.sources.opening import open_source
 from fourfold.live.state_file import StateFile
 from fourfold.live.status import read_out

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import Parameter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,13 +14,13 @@ from fourfold.cli.command import command, tell
 from fourfold.cli.flags import declared_flag, file_flags
 from fourfold.cli.output import OutputFlags, check_output
 from fourfold.errors import FourfoldError, shown
-from fourfold.options.flag import Flag
+from fourfold.options.flag import Flag, comma_list
 from fourfold.options.monitor import MonitorOptions
 from fourfold.options.signatures import parameters_of
 
 if TYPE_CHECKING:
     from fourfold.io.request import Request
-    from fourfold.live.sources.feed import Fields
+    from fourfold.live.feeding.feed import Fields
     from fourfold.live.watching import WatchLoop
 
 Text = str | None
@@ -82,7 +82,7 @@ class RunFlags:
 _NOT_FOR_STREAMS = (
     *("truth_file", "on", "unmatched", "duplicates"),
     *("decimal", "quotes", "sheet", "flatten", "class_axis", "cluster"),
-    *("sql", "every", "where", "timezone"),
+    *("sql", "every", "time", "time_format"),
 )
 
 
@@ -91,7 +91,10 @@ def _flags() -> dict[str, Parameter]:
     flags = {name: option for name, option in declared.items() if declared_flag(option)}
     # These go last in their panels of the help.
     last = {name: flags.pop(name) for name in ("max_gap", "stale_after", "history", "webhook")}
-    return file_flags("confusion", without=_NOT_FOR_STREAMS) | flags | last
+    counting = file_flags("multilabel", without=_NOT_FOR_STREAMS) | file_flags(
+        "confusion", without=_NOT_FOR_STREAMS
+    )
+    return counting | {"multilabel": file_flags()["multilabel"]} | flags | last
 
 
 def _taken(options: dict[str, Any], declaration: type) -> dict[str, Any]:
@@ -113,31 +116,40 @@ def watch_command(
 ) -> None:
     """Follow a stream of predictions, over a window, with late labels and alerts.
 
-    Reads JSON Lines, CSV and Arrow streams from their start. For example:
+    Reads JSON Lines, CSV and Arrow streams from their start, and replays Parquet. For example:
     `fourfold watch events.jsonl --truth label --pred guess --time at --alert 'f1 < 0.8 for 10m'`
     """
     from fourfold.cli.watch_output import WatchOutput
     from fourfold.files.driver import request_of
+    from fourfold.kinds.loading import kind_named
     from fourfold.live.alerting.rules import check_answerable
     from fourfold.live.locked_state import LockedMonitorState
     from fourfold.live.settings import Counting, MonitorSettings
     from fourfold.live.sources.opening import open_source
     from fourfold.live.sources.read_ahead import ReadAhead
+    from fourfold.live.sources.table_files import is_finished_table
     from fourfold.live.state_file import StateFile
     from fourfold.live.watching import WatchedSource, WatchLoop
     from fourfold.metrics.names import parse_names
-    from fourfold.tally.settings import checked_settings
 
     stream = StreamFlags(**_taken(options, StreamFlags))
     monitoring = MonitorOptions(**_taken(options, MonitorOptions))
+    if "timezone" in options and not options.get("where"):
+        raise FourfoldError(
+            "--timezone is for the dates in --where. A window's edges, and times that have no "
+            "offset, are in UTC. Leave it out."
+        )
     request = request_of(**options | {"header": options.get("header") is not False})
     sources = _fields(source, request, stream)
     inputs = [name for name, _ in sources] + [str(x) for x in (run.state, monitoring.baseline) if x]
     check_output(OutputFlags(html=run.html, save=run.save), inputs)
     names, text_rules = parse_names(run.metric), request.text_rules()
+    if all(is_finished_table(Path(name).expanduser()) for name, _ in sources):
+        # As in eval, a typed column has its own nulls, so "NA" is a label.
+        text_rules = replace(text_rules, missing_words=frozenset())
     pause = None if run.print_every is None else _seconds("--print-every", run.print_every)
     output = WatchOutput(run.format, names, pause)
-    settings = checked_settings(request.limits, **request.settings(text_rules))
+    settings = kind_named(request.kind).settings(request.limits, **request.settings(text_rules))
     for metric in names:
         check_answerable(str(metric), metric, settings)
     counting = Counting(settings, request.limits, request.threads, text_rules)
@@ -192,8 +204,10 @@ def _seconds(name: str, text: str) -> float:
 def _fields(source: str, request: "Request", flags: StreamFlags) -> "list[tuple[str, Fields]]":
     """Each source, and the fields that are read from it."""
     from fourfold.io.request import names_in
-    from fourfold.live.sources.feed import Fields
+    from fourfold.live.feeding.feed import Fields
 
+    truth: str | list[str] | None
+    pred: str | list[str] | None
     truth, pred, weights = (
         next(iter(names_in(given)), None)
         for given in (request.truth, request.pred, request.weights)
@@ -204,10 +218,35 @@ def _fields(source: str, request: "Request", flags: StreamFlags) -> "list[tuple[
             "Name the fields with --truth, and with --pred or --scores. In a stream they cannot be "
             "guessed, since its first events may lack them."
         )
+    shared = Fields(
+        None,
+        pred,
+        scores,
+        weights,
+        by,
+        flags.id,
+        flags.time,
+        tuple(request.filters),
+        request.timezone,
+    )
+    if len(shared.groups) < len(by):
+        raise FourfoldError("--by names one column twice. Name it once.")
+    if flags.id is not None and flags.truth_file is None and truth in shared.names("where"):
+        raise FourfoldError(
+            f"--where chooses among predictions, which come without {shown(truth)}. To leave out a "
+            "true class, use --ignore."
+        )
+    if request.kind == "multilabel":
+        if flags.id is not None or flags.truth_file is not None:
+            raise FourfoldError(
+                "Late labels are for one label a row. With --multilabel, each event needs its "
+                "truth and its prediction. Leave out --id and --truth-file."
+            )
+        truth, pred = (x if x is None or "," not in x else comma_list(x) for x in (truth, pred))
     if flags.truth_file is None:
         if flags.truth_time is not None:
             raise FourfoldError("--truth-time is a column of --truth-file. Use --time alone.")
-        return [(source, Fields(truth, pred, scores, weights, by, flags.id, flags.time))]
+        return [(source, replace(shared, truth=truth, pred=pred))]
     if flags.id is None:
         raise FourfoldError("--truth-file needs --id, the column by which labels are joined.")
     if flags.truth_file == source == "-":
@@ -218,7 +257,7 @@ def _fields(source: str, request: "Request", flags: StreamFlags) -> "list[tuple[
         raise FourfoldError("--truth-time needs --time, to which it is compared.")
     ours, _, theirs = flags.id.partition("=")
     return [
-        (source, Fields(None, pred, scores, weights, by, ours, flags.time)),
+        (source, replace(shared, id=ours)),
         (flags.truth_file, Fields(truth, id=theirs or ours, time=flags.truth_time)),
     ]
 

@@ -10,7 +10,7 @@ import numpy as np
 from fourfold.errors import FourfoldError, option_name
 from fourfold.limits import check_limit
 from fourfold.live.late_labels.events import LABEL, PREDICTION, CodedEvents
-from fourfold.live.late_labels.join import UNCOUNTED, by_pane
+from fourfold.live.late_labels.join import by_pane
 from fourfold.live.pipeline import EventPipeline
 from fourfold.live.settings import MonitorSettings
 from fourfold.present.blocks import counted
@@ -98,7 +98,7 @@ def _remember_joined(whole: EventPipeline, events: CodedEvents, panes: Ints) -> 
     if not len(events):
         return 0
     repeats = late.join.add(events, panes, 0).repeats
-    repeats = repeats[events.truths[repeats] != UNCOUNTED]
+    repeats = repeats[events.truths[repeats] >= 0]
     if late.can_retract:
         for index, rows in by_pane(panes[repeats]):
             again = events[repeats[rows]]

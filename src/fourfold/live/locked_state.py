@@ -5,11 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fourfold.counting.signals import signals_deferred
 from fourfold.errors import FourfoldError, option, option_name, shown, warn
+from fourfold.inputs.columns import GivenColumns
 from fourfold.io.times import as_datetime
 from fourfold.kernels.runtime.locks import fork_safe_lock
 from fourfold.live.alerting.alert import Alert, OnAlert, case_of, moment
@@ -22,6 +24,10 @@ from fourfold.live.windows.check import Check
 from fourfold.present.blocks import percent
 from fourfold.storage.container import State, refusing_damage
 from fourfold.tally.cells import Ints
+from fourfold.tally.header import require_same_shape
+
+if TYPE_CHECKING:
+    from fourfold.live.windows.batches import WholeRows
 
 _WARN_EVERY_SECONDS = 60.0
 
@@ -153,6 +159,26 @@ class LockedMonitorState:
         copy = EventPipeline(self.settings, self.pipeline.to_state())
         copy.settle_clock()
         return copy
+
+    def whole_rows(self, given: GivenColumns) -> "WholeRows":
+        # These load Numba, which reading a saved monitor does without.
+        from fourfold.live.windows.batches import WholeRows
+
+        if not self.settings.counting.has_label_sets:
+            return WholeRows(self.pipeline.counts.total, given)
+        from fourfold.live.windows.label_sets import LabelSetRows
+
+        return LabelSetRows(self.pipeline.counts.total, given)
+
+    def add_rows(self, batch: "WholeRows", times: Ints | None) -> None:
+        with self.changing() as pipeline:
+            if shape := pipeline.late_labels.codebook.shape:
+                require_same_shape(shape.by, True, batch.by, True)
+            checker = self.settled().counts.total
+            if times is None and pipeline.counts.head is None and not pipeline.spec.in_rows:
+                # The wall clock is about to start, which a batch that is refused must not cause.
+                batch.check_whole(checker)
+            pipeline.add_rows(batch, self.stamped(times, batch.size), checker)
 
     def add_events(self, events: CodedEvents, times: Ints | None) -> int:
         """Returns how many of them found no room to wait."""

@@ -1,7 +1,7 @@
 """Metrics over a window of a live stream, with late labels and alerts."""
 
 from numbers import Number
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 from uuid import UUID
 
 from fourfold.core.counter import BaseCounter, accumulator_of
@@ -12,6 +12,7 @@ from fourfold.io.times import read_times
 from fourfold.kinds.confusion.counter import ConfusionCounter
 from fourfold.kinds.confusion.snapshot import Snapshot
 from fourfold.kinds.estimating.snapshot import EstimatingSnapshot
+from fourfold.kinds.multilabel.counter import MultilabelCounter
 from fourfold.limits import check_limit
 from fourfold.live.alerting.alert import OnAlert
 from fourfold.live.history import history_table, plot_history
@@ -28,7 +29,6 @@ from fourfold.options.monitor import MonitorOptions
 from fourfold.options.signatures import taking
 from fourfold.storage import container as saved
 from fourfold.tally.cells import Ints
-from fourfold.tally.header import require_same_shape
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,7 +47,8 @@ class Monitor:
     (1.0, 6)
 
     Args:
-        counter: Its settings are copied, and it is never changed.
+        counter: Its settings are copied, and it is never changed. With a MultilabelCounter, rows
+            must come whole, and the snapshots are MultilabelSnapshots.
         window: A time such as "1h", or a number of rows. The other lengths are in the same unit.
         step: How often the window advances. Equal to `window`, no two windows overlap.
         label_wait: How long predictions and labels wait for each other: one window if left out.
@@ -101,21 +102,10 @@ class Monitor:
         self._update(GivenColumns(truth, pred, scores, weights, by), time)
 
     def _update(self, given: GivenColumns, time: object) -> None:
-        from fourfold.live.windows.batches import WholeRows
-
         locked = self._locked
-        batch = WholeRows(locked.pipeline.counts.total, given)
-        if not batch.size:
-            return
-        times = self._read_times(time, batch.size)
-        with locked.changing() as pipeline:
-            if shape := pipeline.late_labels.codebook.shape:
-                require_same_shape(shape.by, True, batch.by, True)
-            checker = locked.settled().counts.total
-            if times is None and pipeline.counts.head is None and not pipeline.spec.in_rows:
-                # The wall clock is about to start, which a batch that is refused must not cause.
-                batch.check_whole(checker)
-            pipeline.add_rows(batch, locked.stamped(times, batch.size), checker)
+        batch = locked.whole_rows(given)
+        if batch.size:
+            locked.add_rows(batch, self._read_times(time, batch.size))
 
     def add(
         self,
@@ -129,9 +119,9 @@ class Monitor:
     ) -> None:
         """Count one row. Batches are far faster."""
         row = GivenColumns(truth, pred, score, weight, by)
-        axis = self._locked.settings.counting.settings.class_axis
+        counting = self._locked.settings.counting
         with naming_no_row():
-            self._update(as_batch(row, class_axis=axis), time)
+            self._update(as_batch(row, counting.has_label_sets, counting.settings.class_axis), time)
 
     def add_predictions(
         self,
@@ -153,6 +143,11 @@ class Monitor:
     def _add(self, kind: int, ids: object, given: GivenColumns, time: object) -> None:
         from fourfold.live.late_labels.encoder import EventEncoder
 
+        if self._locked.settings.counting.has_label_sets:
+            raise FourfoldError(
+                "Late labels are for one label a row. With several, pass whole rows to update(), "
+                "or use a monitor for each label."
+            )
         for name, value in {"ids": ids, **given._asdict()}.items():
             if isinstance(value, _ONE_VALUE) or getattr(value, "shape", None) == ():
                 method = "add_labels" if kind == LABEL else "add_predictions"
@@ -328,13 +323,13 @@ class Monitor:
 
 def _counting_of(counter: object) -> Counting:
     counter = ConfusionCounter() if counter is None else counter
-    if isinstance(counter, ConfusionCounter):
-        accumulator = accumulator_of(counter)
+    if isinstance(counter, ConfusionCounter | MultilabelCounter):
+        accumulator = accumulator_of(cast("BaseCounter[Any, Any]", counter))
         return Counting(accumulator.settings, accumulator.limits, accumulator.threads)
     if isinstance(counter, BaseCounter):
         raise FourfoldError(
-            f"There is no monitor for a {type(counter).__name__}. A monitor follows one model with "
-            "one label a row: pass a ConfusionCounter, and use a monitor for each label or model."
+            f"There is no monitor for a {type(counter).__name__}. Pass a ConfusionCounter or a "
+            "MultilabelCounter, and use a monitor for each model."
         )
     raise FourfoldError(
         f"counter is {shown(counter)}. Pass a ConfusionCounter, or name window= instead."

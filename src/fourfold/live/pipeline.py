@@ -7,7 +7,7 @@ from copy import copy
 from functools import cache
 from itertools import chain
 from operator import itemgetter
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 
@@ -23,12 +23,12 @@ from fourfold.live.late_labels.events import PREDICTION, CodedEvents
 from fourfold.live.late_labels.join import by_pane
 from fourfold.live.late_labels.matching import LateLabels
 from fourfold.live.predictions import HeldRow, PredictionCounts
-from fourfold.live.settings import MonitorSettings
+from fourfold.live.settings import Counting, MonitorSettings
 from fourfold.live.window_view import WindowView
 from fourfold.live.windows.clock import EventRun, ReleasedEvent, StreamClock, follow_rows
 from fourfold.live.windows.groups import TotalAccumulator, are_too_many, too_many_groups
 from fourfold.live.windows.panes import WindowedCounts
-from fourfold.live.windows.views import numbers_joined
+from fourfold.live.windows.views import numbers_joined, snapshot_of
 from fourfold.storage.container import State
 from fourfold.tally.cells import Ints
 from fourfold.tally.header import total_skipped
@@ -54,7 +54,7 @@ class EventPipeline:
     def __init__(self, settings: MonitorSettings, state: State | None = None) -> None:
         self.spec, self._history = settings.spec, settings.history
         self.clock = StreamClock[_Held](self.spec.step, settings.reach)
-        self.counts = WindowedCounts(TotalAccumulator(*settings.counting), self.spec)
+        self.counts = WindowedCounts(_new_total(settings.counting), self.spec)
         self.predictions = PredictionCounts(settings, self.counts)
         self.late_labels = LateLabels(self.counts, self.predictions)
         self._policy, self._kept = settings.policy, settings.kept_steps
@@ -332,7 +332,7 @@ class EventPipeline:
     def total(self) -> Snapshot:
         tally = self.counts.total.freeze()
         skipped = total_skipped(self.skipped(), tally.header.skipped)
-        return Snapshot(numbers_joined(amended(tally, skipped=skipped)))
+        return snapshot_of(numbers_joined(amended(tally, skipped=skipped)))
 
     def to_state(self) -> State:
         clock, counts, late = self.clock, self.counts, self.late_labels
@@ -376,7 +376,9 @@ class EventPipeline:
             setattr(clock, key, state["clock"][key])
         for held in state["clock"]["held"]:
             if "row" in held:
-                clock.held.append((held["time"], HeldRow.from_state(held)))
+                clock.held.append(
+                    (held["time"], HeldRow.from_state(held, type(counts.total.freeze())))
+                )
             else:
                 clock.held.append((held["time"], CodedEvents.from_state(held["event"])))
         for evaluator in self.evaluators:
@@ -385,3 +387,11 @@ class EventPipeline:
             usual = min(late.oldest + 1, counts.head - self._history + 2) - self.spec.panes
             self._known_from = state.get("known_from", usual)
             self._retire(counts.head)
+
+
+def _new_total(counting: Counting) -> TotalAccumulator:
+    if not counting.has_label_sets:
+        return TotalAccumulator(*counting)
+    from fourfold.live.windows.label_sets import LabelSetAccumulator
+
+    return cast("TotalAccumulator", LabelSetAccumulator(*counting))

@@ -39,9 +39,9 @@ class HeldRow(NamedTuple):
         return {"row": self.tally.to_state(), "scored": self.scored.to_state(), "check": self.check}
 
     @classmethod
-    def from_state(cls, state: State) -> HeldRow:
+    def from_state(cls, state: State, kind: type[ConfusionTally]) -> HeldRow:
         scored = ConfusionTally.from_state(state["scored"]) if "scored" in state else None
-        return cls(ConfusionTally.from_state(state["row"]), scored, Check(*state.get("check", ())))
+        return cls(kind.from_state(state["row"]), scored, Check(*state.get("check", ())))
 
 
 class PredictionCounts:
@@ -56,7 +56,7 @@ class PredictionCounts:
         self.scored: WindowedCounts | None = None
         """For estimates."""
         counting, spec = settings.counting, settings.spec
-        if any(rule.reads == "predictions" for rule in settings.rules):
+        if any(x.reads == "predictions" for x in settings.rules) and not counting.has_label_sets:
             self.classes = WindowedCounts(TotalAccumulator(*counting), spec)
         if self.estimating is not None:
             shared = {x.name: getattr(self.estimating, x.name) for x in fields(Settings)}

@@ -16,6 +16,7 @@ from fourfold.kinds.estimating.settings import (
     saved_estimating_settings,
     settings_for,
 )
+from fourfold.kinds.multilabel.settings import MultilabelSettings, checked_multilabel_settings
 from fourfold.limits import Limits, check_limit
 from fourfold.live.alerting.rules import AlertPolicy, AlertRule, parse_rule, rules_for_each_class
 from fourfold.live.windows.spec import SECOND, WindowSpec, read_length
@@ -28,6 +29,7 @@ from fourfold.tally.naming import label_key
 from fourfold.tally.settings import Settings, checked_settings, whole_number
 from fourfold.tally.state import limits_from_state, limits_to_state
 
+_FOR_ONE_LABEL = ("baseline", "label_wait", "correct_within", "min_coverage")
 _USUAL_ROWS = 30
 _USUAL_SILENCE = 300 * SECOND
 _SAVED_OF_THE_SPEC = ("in_rows", "step", "panes", "wait")
@@ -41,6 +43,10 @@ class Counting(NamedTuple):
     limits: Limits
     threads: int | None
     text_rules: TextLabelRules | None = None
+
+    @property
+    def has_label_sets(self) -> bool:
+        return isinstance(self.settings, MultilabelSettings)
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ class MonitorSettings:
     def needs_format_2(self) -> bool:
         rules = any(rule.reads != "labels" for rule in self.rules)
         later = self.estimating or self.policy.name or self.spec.correcting
+        later = later or self.counting.has_label_sets
         return bool(rules or later or self.counting.settings.beyond_format_1())
 
     def require_estimating(self) -> EstimatingSettings:
@@ -87,6 +94,12 @@ class MonitorSettings:
             counting.limits,
             options.correct_within,
         )
+        for name in _FOR_ONE_LABEL if counting.has_label_sets else ():
+            if getattr(options, name) is not None:
+                raise FourfoldError(
+                    f"With several labels a row there is no use for {option(name)}, since late "
+                    "labels, drift and estimates are for one label a row. Leave it out."
+                )
         baseline = None if options.baseline is None else checked_baseline(options.baseline)
         policy = _policy(options, spec, baseline)
         texts = [options.alerts] if isinstance(options.alerts, str) else options.alerts
@@ -120,6 +133,8 @@ class MonitorSettings:
 
     def difference_from(self, other: Self) -> tuple[str, object, object] | None:
         """A setting that decides the counts and is not the same, with our value and theirs."""
+        if self.counting.has_label_sets != other.counting.has_label_sets:
+            return "multilabel", self.counting.has_label_sets, other.counting.has_label_sets
         self.counting.settings.require_same(other.counting.settings)
         both = (self.spec, other.spec)
         for name, (ours, theirs) in {
@@ -138,6 +153,7 @@ class MonitorSettings:
         (settings, limits, threads, text_rules), spec = self.counting, self.spec
         bars = {key: getattr(self.policy, key) for key in _SAVED_OF_THE_POLICY}
         later = {
+            "multilabel": self.counting.has_label_sets,
             "name": self.policy.name,
             "correcting": spec.correcting,
             "estimating": self.estimating and self.estimating.to_state(),
@@ -158,7 +174,8 @@ class MonitorSettings:
         with refusing_damage(source):
             state = monitor["options"]
             limits, words = limits_from_state(state["limits"]), state["spelling"]
-            settings = checked_settings(limits, **state["settings"])
+            checked = checked_multilabel_settings if "multilabel" in state else checked_settings
+            settings = checked(limits, **state["settings"])
             text_rules = words and TextLabelRules(frozenset(words[0]), words[1])
             counting = Counting(settings, limits, state["threads"], text_rules)
             spec = WindowSpec(*(state["grid"][key] for key in _SAVED_OF_THE_SPEC))

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from fourfold.errors import FourfoldError, shown
+from fourfold.live.feeding.feed import Feed, Fields
+from fourfold.live.feeding.label_set_feed import LabelSetFeed
 from fourfold.live.locked_state import LockedMonitorState
 from fourfold.live.settings import changed_settings
 from fourfold.live.sources.base import EventSource, Loss, Position, Records
-from fourfold.live.sources.feed import Feed, Fields
 from fourfold.live.state_file import StateFile
 from fourfold.storage.container import State, refusing_damage
 
@@ -25,7 +26,8 @@ class WatchedSource:
     """Records are counted in portions, so that no rule or window makes a signal wait long."""
 
     def __init__(self, source: EventSource, fields: Fields, locked: LockedMonitorState) -> None:
-        self.source, self.feed = source, Feed(locked, fields)
+        feed = LabelSetFeed if locked.settings.counting.has_label_sets else Feed
+        self.source, self.feed = source, feed(locked, fields)
         self._fields, self._locked = fields, locked
         self.position: Position | None = source.position()
         """None while the counts are in the middle of a portion."""
@@ -126,7 +128,7 @@ class WatchLoop:
             change = f"it read {len(pairs)} sources, and there are now {len(self.streams)}"
             raise changed_settings(name, change)
         for stream, (settings, _) in zip(self.streams, pairs, strict=True):
-            for key, value in stream.settings().items():
+            for key, value in (dict.fromkeys(settings) | stream.settings()).items():
                 if (was := settings.get(key)) != value:
                     raise changed_settings(
                         name, f"{key} was {shown(was)} and is now {shown(value)}"

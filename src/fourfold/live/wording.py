@@ -7,12 +7,13 @@ from typing import Any
 
 from fourfold.core.snapshot import AnySnapshot, MetricSnapshot, reader_of
 from fourfold.errors import FourfoldError
+from fourfold.io.times import length_text
 from fourfold.live.alerting.alert import moment
 from fourfold.live.locked_state import refuted_notice, unmatched_notice
 from fourfold.live.settings import MonitorSettings
 from fourfold.live.status import Readout, Status, listed_metrics, shown_metrics
 from fourfold.live.window_view import value_or_nan
-from fourfold.live.windows.spec import SECOND, time_text
+from fourfold.live.windows.spec import SECOND
 from fourfold.metrics.names import MetricName
 from fourfold.present import blocks
 from fourfold.present.blocks import Block, counted, label_text, number, opening, percent
@@ -86,7 +87,7 @@ def _losses(status: Status) -> list[str]:
 
 
 def _staleness(status: Status) -> str:
-    silence = time_text(max(int(status.idle_seconds), 1) * SECOND)
+    silence = length_text(max(int(status.idle_seconds), 1) * SECOND)
     return f" STALE: nothing has come for {silence}." if status.stale else ""
 
 

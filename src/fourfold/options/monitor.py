@@ -11,6 +11,7 @@ from fourfold.options.flag import Flag
 if TYPE_CHECKING:
     from fourfold.kinds.confusion.counter import ConfusionCounter
     from fourfold.kinds.confusion.snapshot import Snapshot
+    from fourfold.kinds.multilabel.counter import MultilabelCounter
     from fourfold.live.alerting.alert import OnAlert
     from fourfold.storage.container import FilePath
 
@@ -20,7 +21,7 @@ Length: TypeAlias = str | int | datetime.timedelta
 
 @dataclass(frozen=True)
 class MonitorOptions:
-    counter: "ConfusionCounter | None" = None
+    counter: "ConfusionCounter | MultilabelCounter | None" = None
     window: Annotated[
         Length,
         Flag(

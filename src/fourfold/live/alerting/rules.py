@@ -12,8 +12,9 @@ from fourfold.errors import FourfoldError, option, option_name, shown, warn
 from fourfold.inputs.spelling import parse_label
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.kinds.confusion.snapshot import Snapshot
+from fourfold.kinds.multilabel.settings import MultilabelSettings
 from fourfold.live.windows.spec import WindowSpec
-from fourfold.live.windows.views import Mix
+from fourfold.live.windows.views import Mix, needs_positive
 from fourfold.metrics.classes import Classes
 from fourfold.metrics.evaluate import chosen_class
 from fourfold.metrics.names import NUMBER, MetricName, expanded, read_name
@@ -106,6 +107,11 @@ def parse_rule(
         subject, rest = read_name(text)
         check_answerable(text, subject, settings)
         if drops := _DROPS.match(rest):
+            if isinstance(settings, MultilabelSettings):
+                raise FourfoldError(
+                    f"{shown(text)}: a drop can be detected with one label a row. For several, "
+                    f"write a threshold, as in '{subject} < 0.8 for 10m'."
+                )
             level, rest = _baseline(text, subject, drops, baseline), rest[drops.end() :]
         else:
             condition, rest = read_requirement(text)
@@ -158,8 +164,14 @@ def check_answerable(text: str, name: MetricName, settings: Settings) -> None:
         raise FourfoldError(f"{shown(text)} needs scores. Declare {declare}, and pass scores.")
     if name.metric.needs_curves:
         require_curves(settings, shown(text))
-    if name.metric.needs == "multilabel":
-        raise FourfoldError(f"{shown(text)} is for several labels a row, and a monitor has one.")
+    if isinstance(settings, MultilabelSettings):
+        if needs_positive(name):
+            raise FourfoldError(
+                f"{shown(text)} is for one label, and these rows have several. Name it, as in "
+                f"{name}[cat], or an average, as in {name}.micro."
+            )
+    elif name.metric.needs == "multilabel":
+        raise FourfoldError(f"{shown(text)} is for several labels a row, and these rows have one.")
     if settings.labels is not None and name.metric.per_class and name.average is None:
         classes = known_classes(settings)
         chosen_class(expanded([name], classes)[0], classes)

@@ -179,7 +179,9 @@ class Codebook:
         if self.shape and other.shape:
             self.shape.require_same(other.shape)
         self.shape, labels = self.shape or other.shape, self.codes_for(other)
-        events.truths[:] = np.where(events.truths < 0, events.truths, labels[events.truths])
+        events.truths[:] = np.where(
+            events.truths < 0, events.truths, labels.take(events.truths, mode="clip")
+        )
         if other.shape and other.shape.has_pred:
             events.codes[:, 0] = labels.take(events.codes[:, 0], mode="clip")
         if groups := [self.groups.code(key) for key in other.groups.values]:

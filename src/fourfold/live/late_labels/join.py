@@ -19,6 +19,8 @@ _COLUMNS, _PANE, _TIME, _STATE, _TRUTH = 6, 2, 3, 4, 5
 _HAS_PREDICTION, _HAS_LABEL = -1, -2
 UNCOUNTED = -1
 """The truth of an entry that was joined but is not in the counts, as its label came too late."""
+FILTERED = -2
+"""That of a prediction which a filter left out. It is remembered so that its label is dropped."""
 _LEAST_ROOM = 1024
 
 
@@ -145,13 +147,24 @@ class IdJoin:
                 NO_TIME in (time, predicted) or time - within <= predicted
             )
             was_waiting = state == _HAS_LABEL or row < predicted_at.get(entry, -1)
-            if (in_time or was_waiting) and truth not in (label, UNCOUNTED):
+            if (in_time or was_waiting) and 0 <= truth != label:
                 replaced, entries[entry, _TRUTH] = replaced + 1, label
                 if not was_waiting:
                     earlier.setdefault(entry, truth)
         counted, truths = (np.array([*x], np.int64) for x in (earlier, earlier.values()))
         is_old = ~np.isin(counted, outcome.joined)
         return replaced, counted[is_old], truths[is_old]
+
+    def without_filtered(self, events: CodedEvents, outcome: JoinOutcome) -> JoinOutcome:
+        """Just after `add`: the outcome as if those predictions and their labels had not come."""
+        truths, is_filtered = self._entries[:, _TRUTH], events.truths[outcome.taken] == FILTERED
+        entries = outcome.places[outcome.taken[is_filtered]]
+        labels = np.count_nonzero(truths[entries] != FILTERED)
+        truths[entries] = FILTERED
+        labels += np.count_nonzero(truths[-2 - outcome.places[outcome.repeats]] == FILTERED)
+        joined, lapsed = (x[truths[x] != FILTERED] for x in (outcome.joined, outcome.lapsed))
+        duplicates = outcome.duplicates - int(labels)
+        return JoinOutcome(outcome.taken[~is_filtered], joined, lapsed, duplicates, *outcome[4:])
 
     def mark_uncounted(self, entries: Ints) -> None:
         self._entries[entries, _TRUTH] = UNCOUNTED

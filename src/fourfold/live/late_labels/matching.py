@@ -41,6 +41,8 @@ class LateLabels:
         if not len(events):
             return
         outcome = self.join.add(events, panes, self.pending)
+        if counts.skipped["filtered"]:
+            outcome = self.join.without_filtered(events, outcome)
         taken, joined, lapsed, duplicates, refused, _ = outcome
         counts.skipped.update(duplicate=duplicates, pending_limit=refused)
         self.join.mark_uncounted(lapsed)

@@ -75,7 +75,7 @@ class MetricsCollector:
             skipped = dict.fromkeys(_REASONS, 0) | total.skipped
             skipped["stray_time"] = pipeline.clock.strays
         # The window's usual metrics too, so that a stray label in the total ends no series.
-        own = () if window.positive is None else headline(window)
+        own = () if reader_of(window).positive is None else headline(window)
         names = reader_of(total).metrics_named(self._names)
         names = names or list(dict.fromkeys([*headline(total), *own]))
         yield from self._of_window(reader_of(window), names, status)

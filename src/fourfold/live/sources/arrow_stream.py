@@ -6,8 +6,9 @@ import pyarrow as pa
 
 from fourfold.errors import FourfoldError
 from fourfold.io.columns import find_positions
+from fourfold.io.derived.items import item_path, items_at
 from fourfold.io.formats.frames import StreamTable
-from fourfold.io.table import Array
+from fourfold.io.table import Array, CellFault
 from fourfold.io.types import concatenated
 from fourfold.live.sources.base import FieldSelection, Records
 
@@ -93,7 +94,14 @@ class ArrowStream:
         batch.validate(full=True)
         fields, columns = list(range(batch.num_columns)), {}
         for name, role in self._wanted.roles.items():
-            position = find_positions(self._table.columns, name, self._name, role)[0]
+            item = None if name in self._table.columns else item_path(name)
+            position = find_positions(
+                self._table.columns, item[0] if item else name, self._name, role
+            )[0]
             column = self._table.column(batch, fields, position)
             columns[name] = self._table.as_meant(position, column)
+            try:
+                columns[name] = items_at(columns[name], item[1]) if item else columns[name]
+            except CellFault as fault:
+                raise FourfoldError(f"{self._name}: column {name!r} {fault.problem}") from None
         return columns

@@ -14,7 +14,7 @@ Position: TypeAlias = dict[str, Any]
 """A source's place as it is saved, so each key is permanent. It is read from a file."""
 
 _KINDS = {
-    **dict.fromkeys(("truth", "pred", "by"), ColumnType.LABEL),
+    **dict.fromkeys(("truth", "pred", "by", "where"), ColumnType.LABEL),
     **dict.fromkeys(("scores", "weights"), ColumnType.NUMBER),
     **dict.fromkeys(("id", "time"), ColumnType.VALUE),
 }

@@ -10,7 +10,8 @@ from pathlib import PurePath
 from fourfold.errors import FourfoldError, shown
 from fourfold.io.columns import disagreements, find_positions
 from fourfold.io.content import as_utf8, text_encoding
-from fourfold.io.table import Pick, note
+from fourfold.io.derived.items import item_path, items_at
+from fourfold.io.table import ColumnType, Pick, note
 from fourfold.io.text.decoder import Block, Decoder, long_record_fault, too_long
 from fourfold.io.text.delimited import DelimitedDecoder
 from fourfold.io.text.dialect import Dialect, sniff
@@ -19,6 +20,7 @@ from fourfold.io.text.json_values import JsonColumns
 from fourfold.io.text.records import count_lines, next_line, whole_lines_end
 from fourfold.live.sources.arrow_stream import ArrowStream
 from fourfold.live.sources.base import FieldSelection, Position, Records
+from fourfold.live.sources.derived import sparing_rows
 
 _ARROW = (b"\xff\xff\xff\xff", b"ARROW1")
 _UNFOLLOWABLE = (b"PAR1", b"PK\x03\x04", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh9", b"\x93NUMPY")
@@ -43,12 +45,14 @@ class _TextFormat:
             grammar = replace(dialect.grammar, most_quoted_lines=_MOST_QUOTED_LINES)
             dialect = replace(dialect, grammar=grammar)
             self.decoder = DelimitedDecoder(name, dialect, wanted.options, encoding)
+        # JSON finds the items of lists by itself.
+        self._items = {x: item_path(x) for x in wanted.names if x not in columns and item_path(x)}
         self._positions = {
-            field: find_positions(columns, field, name, role)
+            field: find_positions(columns, (self._items.get(field) or [field])[0], name, role)
             for field, role in wanted.roles.items()
         }
         self._picks = [
-            Pick(position, wanted.kind_of(field))
+            Pick(position, ColumnType.VALUE if field in self._items else wanted.kind_of(field))
             for field, positions in self._positions.items()
             for position in positions
         ]
@@ -59,8 +63,12 @@ class _TextFormat:
         for field, positions in self._positions.items():
             copies = {position: next(arrays) for position in positions}
             columns[field] = copies[positions[0]]
-            for fault in disagreements(copies):
-                faults[fault.row] = f"column {shown(field)} {fault.problem}"
+            problems = {fault.row: fault.problem for fault in disagreements(copies)}
+            if item := self._items.get(field):
+                columns[field] = sparing_rows(
+                    partial(items_at, path=item[1]), columns[field], problems
+                )
+            faults |= {row: f"column {shown(field)} {text}" for row, text in problems.items()}
         size, place = len(chunk.arrays[0]), lambda row: f"{self._name}, {chunk.place(row)}"
         return Records(size, columns, place, faults, chunk.skipped, self._decimal)
 
@@ -150,7 +158,7 @@ class StreamDecoder:
         if buffer.startswith(_UNFOLLOWABLE) or self._encoding.startswith(("utf-16", "utf-32")):
             raise FourfoldError(
                 f"{self._name} is in a format that cannot be followed. Use JSON Lines or CSV in "
-                "UTF-8, or an Arrow IPC stream; or, for a finished file, fourfold eval."
+                "UTF-8, or an Arrow IPC stream, or name a Parquet file to replay."
             )
         end = whole_lines_end(buffer, 0, len(buffer))
         if must_judge and count_lines(buffer, 0, end) < _LINES_TO_SETTLE_DOUBT:

@@ -5,6 +5,7 @@ import re
 import time
 import zlib
 from collections import deque
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
@@ -61,6 +62,36 @@ class _Partition:
         return not self.is_done and (not self.has_leader or self.waited > PATIENCE_SECONDS)
 
 
+class _Share:
+    """The partitions that this process reads: all, those listed, or every nth."""
+
+    def __init__(self, text: str | None, topic: str) -> None:
+        self._text, self._topic = text, topic
+        self._listed: set[int] = set()
+        self._place, self._readers = 0, 1
+        if text is None:
+            return
+        if re.fullmatch(r"[0-9]{1,9}(,[0-9]{1,9})*", text):
+            self._listed = set(map(int, text.split(",")))
+            return
+        share = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+        if not (share and 0 < int(share[1]) <= int(share[2])):
+            raise FourfoldError(
+                f"{topic}: partitions is {shown(text)}. Write 1/3 for the first of three "
+                "processes, or list the partitions, as in 0,2."
+            )
+        self._place, self._readers = int(share[1]) - 1, int(share[2])
+
+    def among(self, numbers: Collection[int]) -> list[int]:
+        own = self._listed or {x for x in numbers if x % self._readers == self._place}
+        if self._text is not None and not (own and own.issubset(numbers)):
+            raise FourfoldError(
+                f"{self._topic} has the partitions {listed(sorted(numbers))}, which do not cover "
+                f"partitions={self._text}. Ask for those that there are, in fewer processes."
+            )
+        return sorted(own)
+
+
 class KafkaSource(Broker):
     def __init__(self, url: str, wanted: FieldSelection, follow: bool) -> None:
         super().__init__(url, wanted, follow)
@@ -71,6 +102,9 @@ class KafkaSource(Broker):
                 "?security.protocol=sasl_ssl&sasl.mechanism=PLAIN&sasl.username=U&sasl.password=P."
             )
         given = dict(parse_qsl(self._parts.query, keep_blank_values=True))
+        self._share = _Share(share := given.pop("partitions", None), self.name)
+        if share is not None:
+            self.identity += f"?partitions={share}"
         reset = given.get("auto.offset.reset", "earliest")
         if reset.lower() not in _RESETS:
             raise FourfoldError(
@@ -154,9 +188,9 @@ class KafkaSource(Broker):
         for number in self._partitions.keys() - topic.partitions.keys():
             self._stop(number, self._partitions.pop(number))
             self._losses.append(Loss(f"{self.name} no longer has partition {number}."))
-        for number, found in sorted(topic.partitions.items()):
+        for number in self._share.among(topic.partitions):
             partition = self._partitions.setdefault(number, _Partition(is_new=is_first))
-            partition.has_leader = found.leader in cluster.brokers
+            partition.has_leader = topic.partitions[number].leader in cluster.brokers
         if not self.connected:
             self._consumer.poll(0)
             self._error = self._reason = None

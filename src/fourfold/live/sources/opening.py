@@ -10,6 +10,7 @@ from fourfold.live.sources.decoding import StreamDecoder
 from fourfold.live.sources.followed import FileSource, PipeSource
 from fourfold.live.sources.kafka_topic import KafkaSource
 from fourfold.live.sources.redis_stream import RedisSource
+from fourfold.live.sources.table_files import TableSource, is_finished_table
 
 _BROKERS: dict[str, type[KafkaSource | RedisSource]] = {
     "kafka": KafkaSource,
@@ -31,6 +32,8 @@ def open_source(name: str, wanted: FieldSelection, follow: bool) -> EventSource:
             )
         return _BROKERS[scheme](name, wanted, follow)
     path = Path(name).expanduser()
+    if is_finished_table(path):
+        return TableSource(path, wanted)
     if path.is_dir():
         raise FourfoldError(f"{name} is a folder. Name the one file that is being written.")
     if path.exists() and not path.is_file():

@@ -59,7 +59,7 @@ class WholeRows:
             has_classes = column.size != getattr(self._columns["truth"], "size", self.size)
             if has_classes and self._accumulator.settings.class_axis % column.ndim == 0:
                 return column[:, rows]
-        return _taken(column, rows)
+        return taken(column, rows)
 
     def all_staged(self) -> StagedSlices:
         if len(self._staged) == 1:
@@ -87,9 +87,9 @@ def _arrays(value: object, name: str) -> _Columns:
     return {key: as_array(column, name) for key, column in columns.items()}
 
 
-def _taken(column: _Columns, rows: Selection) -> _Columns:
+def taken(column: _Columns, rows: Selection) -> _Columns:
     if isinstance(column, dict):
-        return {name: _taken(each, rows) for name, each in column.items()}
+        return {name: taken(each, rows) for name, each in column.items()}
     if isinstance(column, np.ndarray) or isinstance(rows, slice):
         return column[rows]
     import pyarrow as pa

@@ -3,11 +3,13 @@
 Whether they do depends only on which rows they hold, and so not on chunking or the order of merges.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import chain, filterfalse
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from fourfold.errors import worded
 from fourfold.inputs.labels import GroupKey
@@ -18,6 +20,8 @@ from fourfold.limits import ID_HINT, Limits
 from fourfold.storage.container import State
 from fourfold.tally.header import require_same_shape
 from fourfold.tally.merge import merge
+from fourfold.tally.protocol import Aligned, T
+from fourfold.tally.sketch import merge_sketches
 
 if TYPE_CHECKING:
     from fourfold.kinds.confusion.staging.staged import StagedSlices
@@ -85,6 +89,9 @@ class TotalAccumulator(SheddingAccumulator):
         self._look_for_words(tally.header.by, [tally.header.groups])
         super().absorb(tally)
 
+    def for_a_pane(self) -> SheddingAccumulator:
+        return SheddingAccumulator(self.settings, self.limits, self.threads, self.text_rules)
+
     def absorb_total(self, other: "TotalAccumulator") -> None:
         tally = other.freeze()
         if self.rows and other.rows:
@@ -97,13 +104,9 @@ class TotalAccumulator(SheddingAccumulator):
             self.absorb(tally)
 
     def _look_for_words(self, by: tuple[str, ...], keys: _Keys) -> None:
-        if self.text_rules is None:
-            return
-        for column in set(range(len(by))) - self.text_columns:
+        if self.text_rules is not None and len(self.text_columns) < len(by):
             new = filterfalse(self.keys.__contains__, chain.from_iterable(keys))
-            parts = (key[column] for key in new)
-            if any(isinstance(x, str) and isinstance(parse_label(x), str) for x in parts):
-                self.text_columns |= {column}
+            self.text_columns |= text_columns_among(new)
 
     def to_state(self) -> State:
         state: State = {"total": self.freeze().to_state()}
@@ -128,16 +131,22 @@ def _without_keys(staged: "StagedSlices", by: tuple[str, ...]) -> "StagedSlices"
     return replace(staged, slices=slices, by=by)
 
 
-def ungrouped(tally: ConfusionTally) -> ConfusionTally:
-    header, scores = replace(tally.header, by=(), groups=()), tally.scores
-    return ConfusionTally(header, tally.cells.ungrouped(), scores and replace(scores, groups=None))
+def ungrouped(tally: T) -> T:
+    all_as_one = Aligned(tally, None, np.zeros(len(tally.header.groups) or 1, np.int64))
+    return tally.merged([all_as_one], replace(tally.header, by=(), groups=()), merge_sketches)
+
+
+def text_columns_among(keys: Iterable[GroupKey]) -> set[int]:
+    """The columns in which some key is a word."""
+    parts = (part for key in keys for part in enumerate(key))
+    return {at for at, x in parts if isinstance(x, str) and isinstance(parse_label(x), str)}
 
 
 def are_too_many(keys: _Keys, limits: Limits) -> bool:
     return sum(map(len, keys)) > limits.groups and len(set(chain(*keys))) > limits.groups
 
 
-def merge_shedding(parts: Sequence[ConfusionTally], limits: Limits) -> ConfusionTally:
+def merge_shedding(parts: Sequence[T], limits: Limits) -> T:
     """Without groups, if any part has shed its own or there are too many in all."""
     if any(keys := [part.header.groups for part in parts]) and (
         any(part.rows and not part.header.by for part in parts) or are_too_many(keys, limits)

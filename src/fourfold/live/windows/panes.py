@@ -51,7 +51,7 @@ class WindowedCounts:
         self.skipped = Counter[str]()
         self.notices: dict[str, str] = {}
         """What to warn of, by kind."""
-        self._nothing = self._new_accumulator().freeze()
+        self._nothing = self.total.for_a_pane().freeze()
         self._panes: dict[int, Pane] = {}
         self._order: list[int] = []
         self._open: dict[int, SheddingAccumulator] = {}
@@ -105,10 +105,11 @@ class WindowedCounts:
     def _reopen(self, index: int) -> None:
         total, tally = self.total, self.tally(index)
         cells = len(total.labels) ** 2 * max(len(total.keys), 1)
-        is_small = cells <= _SMALL_TABLE and total.layout is None and not total.shed
+        is_scored = total.layout is not None or total.settings.score_type
+        is_small = cells <= _SMALL_TABLE and not is_scored and not total.shed
         while len(self._open) >= (256 if is_small else 8):
             self._seal(next(iter(self._open)))
-        accumulator = self._open[index] = self._new_accumulator()
+        accumulator = self._open[index] = self.total.for_a_pane()
         if tally is not self._nothing:
             accumulator.restore(tally)
             accumulator.shed = total.shed if self.has_shed(tally) else ()
@@ -158,13 +159,9 @@ class WindowedCounts:
         self._blocks.pop(index // self._block, None)
 
     def tally_of(self, staged: "StagedSlices") -> ConfusionTally:
-        accumulator = self._new_accumulator()
+        accumulator = self.total.for_a_pane()
         accumulator.commit_promised(staged)
         return accumulator.freeze()
-
-    def _new_accumulator(self) -> SheddingAccumulator:
-        total = self.total
-        return SheddingAccumulator(total.settings, total.limits, total.threads, total.text_rules)
 
     def _merge(self, parts: list[ConfusionTally]) -> ConfusionTally:
         return parts[0] if len(parts) == 1 else groups.merge_shedding(parts, self.total.limits)
@@ -201,8 +198,9 @@ class WindowedCounts:
             for index in self.between(self._closed, closed):
                 tally = self._seal(index)
                 if not self._panes[index].coarse:
-                    layout = tally.header.layout if tally.scores else None
-                    bins = 0 if layout is None else tally.rows * len(layout.classes)
+                    header = tally.header
+                    classes = header.layout.classes if header.layout else header.labels
+                    bins = tally.rows * len(classes) if tally.scores else 0
                     self._details[index] = tally.cell_count + min(bins, _DETAIL_BUDGET)
                     self._detail += self._details[index]
         dropped = self.between(stop=floor)

@@ -4,53 +4,34 @@ import datetime
 import numbers
 import re
 from dataclasses import dataclass
-from fractions import Fraction
 
 from fourfold.errors import FourfoldError, option_name, shown
-from fourfold.io.times import as_datetime
+from fourfold.io.times import as_datetime, length_of, length_text
 from fourfold.limits import Limits, check_limit
 from fourfold.options.monitor import Length
 
 SECOND = 1_000_000
 
-_UNITS = {"d": 86_400 * SECOND, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND, "ms": 1000}
-_SIZES = _UNITS | {"w": 7 * _UNITS["d"]}
-# A longer spelling has the size of its first letter.
-_UNIT = r"w(?:eeks?)?|d(?:ays?)?|h(?:r|ours?)?|ms|m(?:in(?:utes?)?)?|s(?:ec(?:onds?)?)?"
-_PART = rf"([0-9]{{1,15}}(?:\.[0-9]{{1,9}})?) ?({_UNIT}) ?"
 _ROUND_STEPS = "1ms 10ms 100ms 1s 5s 10s 30s 1m 5m 10m 30m 1h 6h 12h 1d"
+_ROWS = r"([0-9][0-9_]{0,24}) ?(?:rows?)?"
 _LONGEST = 2**58
 
 
 def read_length(name: str, value: Length) -> tuple[int, bool]:
     """The microseconds or the rows that a value stands for, and whether they are rows."""
     size, in_rows = -1, False
-    if isinstance(value, datetime.timedelta):
-        size = value // datetime.timedelta(microseconds=1)
+    if (length := length_of(value)) is not None:
+        size = length
     elif isinstance(value, numbers.Integral) and not isinstance(value, bool):
         size, in_rows = int(value), True
-    elif isinstance(value, str):
-        if rows := re.fullmatch(r"([0-9][0-9_]{0,24}) ?(?:rows?)?", value.strip()):
-            size, in_rows = int(rows[1].replace("_", "")), True
-        elif re.fullmatch(f"(?:{_PART})+", value.strip()):
-            parts = re.findall(_PART, value)
-            size = int(sum(Fraction(n) * _SIZES.get(unit, _SIZES[unit[0]]) for n, unit in parts))
+    elif isinstance(value, str) and (rows := re.fullmatch(_ROWS, value.strip())):
+        size, in_rows = int(rows[1].replace("_", "")), True
     if not 0 <= size < _LONGEST:
         raise FourfoldError(
             f'{name} is {shown(value)}. Use a time such as "30s", "10m", "1h30m" or "7d", '
             "or a whole number of rows."
         )
     return size, in_rows
-
-
-def time_text(size: int) -> str:
-    """Microseconds as they would be written, such as 1h30m."""
-    parts = []
-    for unit, each in _UNITS.items():
-        count, size = divmod(size, each)
-        fraction = f".{size:03}".rstrip("0") if unit == "ms" and size else ""
-        parts += [f"{count}{fraction}{unit}"] if count or fraction else []
-    return "".join(parts) or "0s"
 
 
 @dataclass(frozen=True)
@@ -119,7 +100,7 @@ class WindowSpec:
         return max(pane, 0) * self.step if self.in_rows else as_datetime(pane * self.step)
 
     def text(self, length: int) -> str:
-        return f"{length:,} rows" if self.in_rows else time_text(length)
+        return f"{length:,} rows" if self.in_rows else length_text(length)
 
     def __str__(self) -> str:
         return f"{self.text(self.panes * self.step)} by {self.text(self.step)}"

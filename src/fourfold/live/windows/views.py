@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from fourfold.inputs.labels import Label
 from fourfold.inputs.spelling import parse_label
 from fourfold.kinds.confusion.accumulator import ConfusionAccumulator
 from fourfold.kinds.confusion.reader import ConfusionReader
+from fourfold.kinds.confusion.snapshot import Snapshot
 from fourfold.kinds.confusion.tally import ConfusionTally, resolve
+from fourfold.kinds.loading import kind_named
 from fourfold.live.windows.groups import TotalAccumulator
 from fourfold.metrics.names import MetricName
 from fourfold.tally.cells import Cells, pack
@@ -25,6 +27,11 @@ _LEAST_BINARY_SHARE = 0.9
 
 Mix: TypeAlias = dict[Label | None, float]
 """Each label's share of some predictions."""
+
+
+def snapshot_of(tally: ConfusionTally) -> Snapshot:
+    """Several labels a row give a MultilabelSnapshot, of which a monitor asks nothing more."""
+    return cast("Snapshot", kind_named(tally.KIND).snapshot(tally))
 
 
 def like_the_total(tally: ConfusionTally, total: TotalAccumulator) -> ConfusionTally:
@@ -46,7 +53,7 @@ def like_the_total(tally: ConfusionTally, total: TotalAccumulator) -> ConfusionT
 def numbers_joined(tally: ConfusionTally) -> ConfusionTally:
     """A word makes every label text. Even so, 1 and 1.0 stay one, under the shorter text."""
     header = tally.header
-    if not header.untyped or _has_fixed_labels(header):
+    if not (header.untyped and tally.ONE_LABEL_A_ROW) or _has_fixed_labels(header):
         return tally
     texts = [str(label) for label in header.labels]
     shortest = {parse_label(text): text for text in sorted(texts, key=len, reverse=True)}
@@ -67,6 +74,8 @@ def needs_positive(name: MetricName) -> bool:
 
 def is_binary_but_for_strays(reader: ConfusionReader) -> bool:
     """Whether a few rows with other labels than 0 and 1 are why there is no positive class."""
+    if not reader.tally.ONE_LABEL_A_ROW:
+        return False
     header, cells, ignore = reader.header, reader.tally.cells, reader.header.settings.ignore
     if reader.positive is not None or _has_fixed_labels(header):
         return False
@@ -87,7 +96,7 @@ def with_one_as_positive(reader: ConfusionReader) -> ConfusionReader:
 
 def predicted_rows(tally: ConfusionTally) -> Counter[Label | None]:
     """How often each label was predicted."""
-    if not tally.header.predicted:
+    if not (tally.header.predicted and tally.ONE_LABEL_A_ROW):
         return Counter()
     rows = np.zeros(len(tally.header.labels), np.int64)
     np.add.at(rows, tally.cells.pred, tally.cells.rows)

@@ -1,6 +1,7 @@
 """A source's records to a monitor's events. One that is malformed is counted, and passed over."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,19 +11,27 @@ from fourfold.errors import FourfoldError, RowError, shown
 from fourfold.inputs.arrays import Array
 from fourfold.inputs.arrow import items_in
 from fourfold.inputs.numbers import as_floats
+from fourfold.io.derived.bands import Bands
+from fourfold.io.derived.calendar import zone_named
+from fourfold.io.derived.cells import CellRules
+from fourfold.io.derived.clauses import Clause, parse_clause
 from fourfold.io.numbers import single_numbers, split_lists, without_missing_words, written_as_lists
 from fourfold.io.table import ReadOptions
 from fourfold.io.times import NO_TIME, parse_times, time_problem
 from fourfold.io.types import bytes_of, is_list, is_text, without_dictionary
+from fourfold.live.feeding.stream_warnings import AbsentFields, LikelySlips, LookalikeLabels
 from fourfold.live.late_labels.encoder import EventEncoder
 from fourfold.live.late_labels.events import LABEL, NO_ID, PREDICTION
 from fourfold.live.late_labels.ids import id_keys
+from fourfold.live.late_labels.join import FILTERED
 from fourfold.live.locked_state import LockedMonitorState
+from fourfold.live.pipeline import EventPipeline
 from fourfold.live.sources.base import FieldSelection, Loss, Records
-from fourfold.live.sources.stream_warnings import AbsentFields, LikelySlips, LookalikeLabels
+from fourfold.live.sources.derived import filtered_out, sparing_rows
 from fourfold.present.blocks import counted
 from fourfold.tally.cells import Ints
 
+_ROLES = ("where", "truth", "pred", "scores", "weights", "by", "id", "time")
 _SHOWN_FAULTS = 5
 _HOPELESS = 100
 
@@ -31,17 +40,22 @@ _HOPELESS = 100
 class Fields:
     """Which fields of one source play which part."""
 
-    truth: str | None = None
-    pred: str | None = None
+    truth: str | list[str] | None = None
+    """Several only where each is a label's column of 0 and 1."""
+    pred: str | list[str] | None = None
     scores: tuple[str, ...] = ()
     weights: str | None = None
     by: tuple[str, ...] = ()
     id: str | None = None
     time: str | None = None
+    where: tuple[str, ...] = ()
+    timezone: str | None = None
+    """Of the dates in `where`."""
 
     def to_state(self) -> dict[str, str | list[str] | None]:
-        """Each role's fields, as saved format 1 has them."""
-        return {
+        """Each role's fields, as saved format 1 has them, and any filters."""
+        filters = {"where": list(self.where), "timezone": self.timezone} if self.where else {}
+        return filters | {
             "truth": self.truth,
             "pred": self.pred,
             "scores": list(self.scores),
@@ -52,11 +66,27 @@ class Fields:
         }
 
     def names(self, role: str) -> list[str]:
+        """The fields that are read for it."""
+        if role == "where":
+            return [clause.column for clause in self.clauses]
+        if role == "by":
+            return list(self.groups)
         names = self.to_state().get(role)
         return [names] if isinstance(names, str) else names or []
 
+    @cached_property
+    def clauses(self) -> list[Clause]:
+        return list(map(parse_clause, self.where))
+
+    @cached_property
+    def groups(self) -> dict[str, Bands | None]:
+        """Each group's field, and any bands that it is cut into."""
+        named = ((name, Bands.named(name)) for name in self.by)
+        return {bands.column if bands else name: bands for name, bands in named}
+
     def roles(self) -> dict[str, str]:
-        return {name: role for role in self.to_state() for name in self.names(role)}
+        """Where a field has several, the last says how it is read."""
+        return {name: role for role in _ROLES for name in self.names(role)}
 
     def wanted(self, options: ReadOptions) -> FieldSelection:
         roles = self.roles()
@@ -84,31 +114,65 @@ class Feed:
             if not self.events and pipeline.counts.total.rows:
                 # An earlier run found the same fields, and this one may bring only labels.
                 self._absent.forget()
-            encoder = EventEncoder(
-                pipeline.late_labels.codebook, pipeline.counts.total, records.size
-            )
-            for row in records.faults:
-                encoder.faults[row] = RowError("", row, records.faults[row])
-            self._read_kinds(encoder, records.columns)
-            times = self._read_times(encoder, records.columns)
-            events = encoder.finish()
-            if encoder.faults:
-                sound = np.ones(records.size, bool)
-                sound[list(encoder.faults)] = False
-                events, times = events[sound], None if times is None else times[sound]
-                pipeline.counts.skipped["malformed"] += len(encoder.faults)
-            if self._locked.add_events(events, times):
-                pipeline.counts.notices["pending"] = (
-                    "Events are being skipped, since as many ids are waiting as Limits.pending_ids "
-                    "allows. Shorten --label-wait, or pass --limit pending_ids=N."
-                )
+            faults = self._count(pipeline, records)
+            pipeline.counts.skipped["malformed"] += len(faults)
         self.events += records.size
-        self._report(records, encoder.faults)
-        self._absent.note(records.columns, records.size - len(encoder.faults))
+        self._report(records, faults)
+        self._absent.note(records.columns, records.size - len(faults))
         if not more:
             if self.faults >= _HOPELESS:
                 self.require_some_sense()
             self.give_warnings(ended=False)
+
+    def _count(self, pipeline: EventPipeline, records: Records) -> dict[int, RowError]:
+        """Gives the faults of the events that it had to pass over."""
+        encoder = EventEncoder(pipeline.late_labels.codebook, pipeline.counts.total, records.size)
+        events, faults = encoder.events, encoder.faults
+        faults |= {row: RowError("", row, text) for row, text in records.faults.items()}
+        self._read_kinds(encoder, records.columns)
+        is_kept = np.ones(records.size, bool)
+        times = self._read_times(records.columns, events.kinds & PREDICTION > 0, faults)
+        if self._fields.where:
+            is_out = self._filter(records, events.kinds & PREDICTION > 0, faults)
+            # One with an id goes on to the join, so that its label finds it and is dropped too.
+            is_kept = ~is_out | (events.kinds & NO_ID == 0)
+            for row in [row for row in faults if is_out[row]]:
+                is_kept[row] &= faults.pop(row).argument not in ("id", "time")
+            events.kinds[is_out] = 0
+            encoder.finish()
+            events.kinds[is_out], events.truths[is_out] = PREDICTION | LABEL, FILTERED
+            pipeline.counts.skipped["filtered"] += int(is_out.sum())
+        else:
+            encoder.finish()
+        is_kept[list(faults)] = False
+        if not is_kept.all():
+            events, times = events[is_kept], None if times is None else times[is_kept]
+        if self._locked.add_events(events, times):
+            pipeline.counts.notices["pending"] = (
+                "Events are being skipped, since as many ids are waiting as Limits.pending_ids "
+                "allows. Shorten --label-wait, or pass --limit pending_ids=N."
+            )
+        return faults
+
+    def _filter(self, records: Records, predicts: Array, faults: dict[int, RowError]) -> Array:
+        """Which of the predictions fail a filter. A label alone lacks their fields."""
+        settings, zone = self._locked.settings, zone_named(self._fields.timezone)
+        rules = CellRules(settings.counting.text_rules, self._decimal, zone, settings.time_format)
+        is_out, unclear = filtered_out(self._fields.clauses, records.columns, rules)
+        faults |= {row: x for row, x in unclear.items() if predicts[row] and row not in faults}
+        is_out[list(records.faults)] = False
+        return np.asarray(is_out & predicts)
+
+    def _groups(
+        self, columns: dict[str, pa.Array], faults: dict[int, RowError]
+    ) -> dict[str, pa.Array]:
+        groups, problems = {}, dict[int, str]()
+        for name, bands in self._fields.groups.items():
+            cut = bands and partial(bands, decimal=self._decimal)
+            groups[name] = sparing_rows(cut, columns[name], problems) if cut else columns[name]
+        for row, problem in problems.items():
+            faults.setdefault(row, RowError("by", row, problem))
+        return groups
 
     def _note_loss(self, loss: Loss) -> None:
         with self._locked.changing() as pipeline:
@@ -130,7 +194,7 @@ class Feed:
         with self._locked.changing() as pipeline:
             overdue = pipeline.counts.skipped["expired"] > 0
             warnings = [*self._absent.warnings(ended, overdue)]
-            if self._fields.truth is not None:
+            if self._fields.truth is not None and not self._locked.settings.counting.has_label_sets:
                 warnings += self._slips.warnings(pipeline.total, self.events, ended)
             if pipeline.counts.total.settings.labels is None:
                 warnings += self._lookalikes.warnings(
@@ -168,7 +232,7 @@ class Feed:
         if predicts and not names_matter:
             predicted = self._read_predictions(encoder, columns)
         if fields.truth is not None:
-            labelled = encoder.read_truth(columns[fields.truth])
+            labelled = encoder.read_truth(columns[str(fields.truth)])
         if names_matter:
             predicted = self._read_predictions(encoder, columns)
         if fields.id is None:
@@ -194,7 +258,7 @@ class Feed:
 
     def _read_predictions(self, encoder: EventEncoder, columns: dict[str, pa.Array]) -> Array:
         fields = self._fields
-        pred = None if fields.pred is None else columns[fields.pred]
+        pred = None if fields.pred is None else columns[str(fields.pred)]
         scores: dict[str, Array] | Array | None = None
         if len(fields.scores) > 1:
             scores = {
@@ -209,7 +273,7 @@ class Feed:
                 encoder.fault("scores", lacking, lambda row: "is missing.")
                 return lacking
         weights = fields.weights and self._numbers(encoder, "weights", columns[fields.weights])
-        by = {name: columns[name] for name in fields.by}
+        by = self._groups(columns, encoder.faults)
         return encoder.read_predictions(pred, scores, weights, by or None)
 
     def _one_score_field(self, encoder: EventEncoder, column: pa.Array) -> Array | None:
@@ -265,18 +329,18 @@ class Feed:
             encoder.faults.setdefault(row, RowError(role, row, problem))
         return numbers
 
-    def _read_times(self, encoder: EventEncoder, columns: dict[str, pa.Array]) -> Ints | None:
+    def _read_times(
+        self, columns: dict[str, pa.Array], predicts: Array, faults: dict[int, RowError]
+    ) -> Ints | None:
         settings = self._locked.settings
         if self._fields.time is None or settings.spec.in_rows:
             return None
         column = _trimmed(columns[self._fields.time])
         times = parse_times(column, settings.time_format, self._locked.pipeline.recent_time)
-        needed = (encoder.events.kinds & PREDICTION > 0) | np.asarray(column.is_valid())
-        encoder.fault(
-            "time",
-            needed & (times == NO_TIME),
-            lambda row: time_problem(column[row], settings.time_format),
-        )
+        needed = predicts | np.asarray(column.is_valid())
+        for row in np.flatnonzero(needed & (times == NO_TIME)).tolist():
+            problem = time_problem(column[row], settings.time_format)
+            faults.setdefault(row, RowError("time", row, problem))
         return times
 
 

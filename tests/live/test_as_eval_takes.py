@@ -1,0 +1,197 @@
+"""`watch` with filters, bands, names, items of lists, Parquet and several labels a row."""
+
+import csv
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from scipy import sparse
+from support.commands import run, run_json
+
+import fourfold as ff
+
+START, TAGS = 1_767_225_600, np.array(["ant", "bee", "cat"])
+
+
+def rows():
+    random = np.random.default_rng(0)
+    return [
+        {
+            "id": at,
+            "t": START + at,
+            "y": int(random.integers(2)),
+            "p": int(random.integers(2)),
+            "age": int(random.integers(10, 80)),
+            "country": ["BR", "US", "FR"][at % 3],
+            "output": [{"label": int(random.integers(2))}],
+            "tags": TAGS[random.random(3) < 0.5].tolist(),
+            "guesses": TAGS[random.random(3) < 0.5].tolist(),
+        }
+        | {f"y_{tag}": int(random.integers(2)) for tag in TAGS}
+        | {f"s_{tag}": round(random.random(), 3) for tag in TAGS}
+        for at in range(200)
+    ]
+
+
+def written(path, events):
+    if path.suffix == ".parquet":
+        pq.write_table(pa.Table.from_pylist(events), path, row_group_size=64)
+    elif path.suffix == ".csv":
+        with path.open("w", newline="") as file:
+            writer = csv.DictWriter(file, events[0])
+            writer.writeheader()
+            writer.writerows(
+                {k: json.dumps(x) if isinstance(x, list) else x for k, x in row.items()}
+                for row in events
+            )
+    else:
+        path.write_text("".join(f"{json.dumps(event)}\n" for event in events))
+    return path
+
+
+def watched(path, *flags):
+    result = run("watch", path, *flags, "--time", "t", "--until-end", "--format", "json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout.splitlines()[-1])
+
+
+def counts(summary):
+    kept = ("rows", "skipped", "labels", "names", "matrix", "matrices", "key", "metrics")
+    found = {key: summary[key] for key in kept if key in summary}
+    found["metrics"] = pytest.approx(found["metrics"])
+    return found | {"groups": list(map(counts, summary.get("groups", ())))}
+
+
+PLAIN = ["--truth", "y", "--pred", "p"]
+COLUMNS = ["--truth", "y_ant,y_bee,y_cat", "--scores", "s_ant,s_bee,s_cat"]
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv", "parquet"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [*PLAIN, "--where", "country in BR,US", "--where", "age >= 18", "--names", "ok,fraud"],
+        [*PLAIN, "--by", "age:25,45", "--where", "t < 2026-01-01T01:02", "--timezone", "CET"],
+        ["--truth", "y", "--pred", "output[0].label"],
+        [
+            "--multilabel",
+            "--truth",
+            "tags",
+            "--pred",
+            "guesses",
+            "--by",
+            "age:40",
+            "--where",
+            "p = 1",
+        ],
+        ["--multilabel", *COLUMNS, "--score-type", "probability"],
+    ],
+    ids=["filters", "bands", "items", "lists", "columns"],
+)
+def test_the_total_is_that_of_eval(tmp_path, form, flags):
+    path = written(tmp_path / f"events.{form}", rows())
+    found = watched(path, *flags)
+    assert counts(found["total"]) == counts(run_json("eval", path, *flags))
+    assert found["window"]["rows"] == found["total"]["rows"] > 50
+
+
+@pytest.mark.parametrize("labels_first", [False, True])
+def test_the_label_of_a_filtered_prediction_is_dropped_with_it(tmp_path, labels_first):
+    events = [{key: row[key] for key in ("id", "t", "p", "country")} for row in rows()]
+    labels = [{"id": row["id"], "y": row["y"]} for row in rows()]
+    events[1]["p"] = "not declared"
+    flags = [*PLAIN, "--where", "country = BR", "--labels", "0,1"]
+    path = written(tmp_path / "events.jsonl", labels + events if labels_first else events + labels)
+    found = watched(path, *flags, "--id", "id")
+    whole = run_json("eval", written(tmp_path / "rows.jsonl", rows()), *flags)
+    assert counts(found["total"]) == counts(whole)
+    assert (found["pending"], found["waiting_labels"], found["coverage"]) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "flags"),
+    [
+        ("age", [*PLAIN, "--by", "age:40"]),
+        ("age", [*PLAIN, "--where", "age > 0"]),
+        (
+            "tags",
+            ["--multilabel", "--truth", "tags", "--pred", "guesses", "--labels", "ant,bee,cat"],
+        ),
+        ("s_bee", ["--multilabel", *COLUMNS, "--score-type", "probability"]),
+    ],
+)
+def test_a_bad_cell_costs_only_its_own_event(tmp_path, spoilt, flags):
+    events = rows()
+    events[7][spoilt] = events[150][spoilt] = ["old"] if spoilt == "tags" else "old"
+    total = watched(written(tmp_path / "events.jsonl", events), *flags)["total"]
+    assert (total["rows"], total["skipped"]) == (198, {"malformed": 2})
+
+
+def test_a_replay_of_parquet_resumes_and_takes_na_as_a_label(tmp_path):
+    events = [row | {"y": "NA", "p": "NA"} for row in rows()]
+    flags = [*PLAIN, "--state", tmp_path / "state"]
+    (folder := tmp_path / "days").mkdir()
+    written(folder / "1.parquet", events[:90])
+    assert watched(folder, *flags)["total"]["matrix"] == [[90]]
+    written(folder / "2.parquet", events[90:])
+    assert watched(folder, *flags)["total"]["matrix"] == [[200]]
+
+
+def test_several_labels_alert_resume_and_merge(tmp_path):
+    flags = ["--multilabel", "--truth", "tags", "--pred", "guesses", "--alert", "f1.micro < 0.9"]
+    flags += ["--by", "country", "--html", tmp_path / "page.html"]
+    whole = watched(written(tmp_path / "all.jsonl", rows()), *flags)
+    for name, events in (("a", rows()[:50]), ("a", rows()[:120]), ("b", rows()[120:])):
+        path = written(tmp_path / f"{name}.jsonl", events)
+        watched(path, *flags, "--state", tmp_path / f"{name}.state")
+    merged = run_json("report", tmp_path / "*.state")
+    assert counts(merged["window"]) == counts(whole["window"])
+    assert [alert["rule"] for alert in merged["alerts"]] == ["f1.micro < 0.9"]
+    families = ff.Monitor.load(tmp_path / "a.state").collector().collect()
+    assert any(x.name == "fourfold_outcomes" and x.samples for x in families)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, pd.DataFrame, "lists"])
+def test_a_window_of_label_sets_in_python(form):
+    truth, pred = np.random.default_rng(0).random((2, 25, 3)) < 0.5
+
+    def given(matrix):
+        return [TAGS[row].tolist() for row in matrix] if form == "lists" else form(matrix)
+
+    monitor, counter = ff.Monitor(ff.MultilabelCounter(), 10, 5), ff.MultilabelCounter()
+    monitor.update(given(truth), given(pred))
+    counter.update(given(truth[15:]), given(pred[15:]))
+    assert pickle.loads(pickle.dumps(monitor)).snapshot() == counter.snapshot()
+    with pytest.raises(ff.FourfoldError, match="as many"):
+        monitor.update(given(truth), given(pred[:24]))
+    assert monitor.total().rows == 25
+
+
+def test_the_total_of_label_sets_lets_go_of_too_many_groups():
+    monitor = ff.Monitor(ff.MultilabelCounter(limits=ff.Limits(groups=4)), 2, 1)
+    with pytest.warns(ff.FourfoldWarning, match="The total has more groups"):
+        for group in range(9):
+            monitor.add(["ant"], ["ant", "bee"], by=group)
+    assert (monitor.total().rows, list(monitor.snapshot().groups)) == (9, [7, 8])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--multilabel", "--id", "id"], "Late labels are for one label a row"),
+        (["--multilabel", "--label-wait", "1h"], "no use for --label-wait"),
+        (["--multilabel", "--alert", "f1 < 0.5"], "f1.micro"),
+        (["--multilabel", "--alert", "accuracy drops below 0.5"], "write a threshold"),
+        (["--separator", "|"], "--multilabel"),
+        (["--timezone", "CET"], "--timezone is for the dates in --where"),
+        (["--id", "id", "--where", "y = 1"], "--ignore"),
+        (["--webhook-format", "slack"], "is for a webhook"),
+    ],
+)
+def test_no_flag_is_dropped_in_silence(tmp_path, flags, message):
+    result = run("watch", written(tmp_path / "events.jsonl", rows()), *PLAIN, *flags, "--until-end")
+    assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
