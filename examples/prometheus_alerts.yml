@@ -23,6 +23,22 @@ groups:
         annotations:
           summary: "Accuracy is {{ $value | humanizePercentage }}"
 
+      - alert: EstimateRefuted
+        expr: fourfold_estimate_trusted == 0
+        for: 10m
+        labels:
+          severity: ticket
+        annotations:
+          summary: "Labels show that the scores no longer mean what they did in the baseline"
+
+      - alert: LabelsUnmatched
+        expr: fourfold_labels_unmatched == 1
+        for: 10m
+        labels:
+          severity: ticket
+        annotations:
+          summary: "Many labels find no prediction. Does another worker hold them?"
+
       # A metric that is undefined has no series and fires nothing, so silence needs its own rules.
       - alert: PredictionsStopped
         expr: fourfold_stale == 1 or fourfold_source_connected == 0

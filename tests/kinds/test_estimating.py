@@ -88,6 +88,7 @@ def test_many_classes_equal_row_level_isotonic_regression(classes, score_type):
     assert {name: s.metric(name) for name in wanted} == pytest.approx(wanted, abs=within)
 
 
+@pytest.mark.filterwarnings("ignore:ROC AUC is far below")
 def test_it_follows_a_shift_in_the_inputs_and_is_blind_to_a_change_of_meaning():
     baseline, (truth, scores) = labelled(*drawn(0, 20_000)), drawn(1, 20_000, (4, 2))
     estimate, real = estimated(baseline, scores=scores).metric("f1"), labelled(truth, scores).f1()
@@ -213,6 +214,9 @@ def test_the_command(words, tmp_path, write):
     found = run_json(*flags, "--by", "shop", "--save", tmp_path / "out")
     assert found == estimated(words, scores=scores, by={"shop": ["x", "y"] * 30}).to_dict()
     assert run_json("report", tmp_path / "out") == found
-    for form in ("text", "markdown"):
+    for form in ("text", "csv", "markdown"):
         assert "estimat" in run(*flags, "--format", form).stdout
     assert run(*flags, "--require", "f1 > 0").exit_code == 2
+    daily = run_json(*flags, "--time", "at", "--every", "day")["groups"]
+    assert daily[1]["key"] == {"at": "2026-03-02"}
+    assert daily[1]["metrics"] == estimated(words, scores=scores[30:]).to_dict()["metrics"]

@@ -124,13 +124,8 @@ class EstimatingReader(Reader[EstimatingTally]):
             f"a rule such as 'estimated {name} < 0.8'."
         )
 
-    def has_interval(self, name: MetricName) -> bool:
-        return False
+    def lacks_for_interval(self, name: MetricName) -> str:
+        return "it is an estimate, whose error only labels can show"
 
     def independent_interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
-        raise FourfoldError(
-            f"The estimate of {name} has no interval, since its error comes from a change in what "
-            "the scores mean, which only labels can show."
-        )
-
-    interval = independent_interval
+        raise FourfoldError(self.why_no_interval(name))
