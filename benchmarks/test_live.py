@@ -31,9 +31,7 @@ def same_matrix(snapshot, rolling):
     return snapshot.matrix.tolist() == theirs
 
 
-@pytest.mark.parametrize(
-    ("window", "step", "target"), [(10**6, 100_000, 200), (10_000, 1000, None)]
-)
+@pytest.mark.parametrize(("window", "step", "target"), [(10**6, 100_000, 200), (10_000, 1000, 50)])
 def test_a_window_of_rows(race, window, step, target):
     truth, pred = labels(max(2 * window, 500_000))
     pairs = list(zip(truth.tolist(), pred.tolist(), strict=True))
@@ -59,6 +57,34 @@ def test_a_window_of_rows(race, window, step, target):
         target=target,
         rounds=2,
         note="Batches of 100,000. river moves its window row by row.",
+    )
+
+
+def test_one_event_at_a_time(race):
+    truth, pred = labels(300_000)
+    pairs = list(zip(truth.tolist(), pred.tolist(), strict=True))
+
+    def ours():
+        monitor = ff.Monitor(window=10_000, step=1000)
+        for actual, predicted in pairs:
+            monitor.add(actual, predicted)
+        return monitor.snapshot()
+
+    def river():
+        rolling = utils.Rolling(metrics.ConfusionMatrix, window_size=10_000)
+        for actual, predicted in pairs:
+            rolling.update(actual, predicted)
+        return rolling
+
+    race(
+        "Monitor.add, one event",
+        ours=ours,
+        peers={"river Rolling": river},
+        agree=same_matrix,
+        rows=len(pairs),
+        target=1,
+        rounds=3,
+        note="A window of 10,000 rows by 1,000, with no alert rule.",
     )
 
 

@@ -6,10 +6,11 @@ from socketserver import ThreadingTCPServer
 
 import numpy as np
 import pytest
-from support.watching import wait_for
+from support.commands import run
+from support.watching import wait_for, watch
 
 import fourfold as ff
-from fourfold.live.alerting import webhook
+from fourfold.live.alerting import outbox, webhook
 
 START = 1_700_000_040
 
@@ -322,3 +323,68 @@ def test_a_webhook_that_hangs_times_out(receiver, monkeypatch, caplog):
 def test_a_webhook_must_be_a_web_address():
     with pytest.raises(ff.FourfoldError, match="http://"):
         ff.Monitor(webhook="alerts.txt")
+
+
+def test_slack_gets_text_that_mentions_no_one(receiver):
+    receiver.open.set()
+    sending = {"webhook": receiver.url, "webhook_format": "slack", "name": "fraud-v7"}
+    monitor = ff.Monitor(window=50, step=50, alerts="accuracy < 0.8 for each group", **sending)
+    monitor.update([1] * 50, [0] * 50, by={"shop": ["<!channel> & co"] * 50})
+    monitor.finish()
+    text = (
+        "FIRING at row 50: fraud-v7: accuracy &lt; 0.8 for each group in "
+        "shop=&lt;!channel&gt; &amp; co (0.0000 over 50 rows)"
+    )
+    assert receiver.posts == [{"text": text, "mrkdwn": False}]
+
+
+def incidents(*spans):
+    """JSON Lines of 2,000 rows a minute, all wrong in the minutes given."""
+    return "".join(
+        f'{{"t": {1_767_225_600 + 60 * minute}, "y": 1, "p": {int(minute not in spans)}}}\n' * 2000
+        for minute in range(12)
+    )
+
+
+CATCHING_UP = ["--truth", "y", "--pred", "p", "--time", "t", "--window", "1m", "--step", "1m"]
+CATCHING_UP += ["--alert", "accuracy < 0.8"]
+
+
+@pytest.mark.parametrize(
+    ("minutes", "flags", "states"),
+    [
+        ((1, 2), [], ""),
+        ((1, 2, 10, 11), [], "firing"),
+        ((1, 2, 10, 11), ["--replay-alerts"], "firing resolved firing"),
+    ],
+)
+def test_catching_up_pages_only_for_what_still_fires(receiver, tmp_path, minutes, flags, states):
+    receiver.open.set()
+    (tmp_path / "events").write_text(incidents(*minutes))
+    flags = [*CATCHING_UP, *flags, "--webhook", receiver.url, "--until-end"]
+    assert "RESOLVED" in run("watch", tmp_path / "events", *flags).stdout
+    assert [post["state"] for post in receiver.posts] == states.split()
+
+
+def test_a_followed_file_pages_once_it_has_caught_up(receiver, tmp_path):
+    receiver.open.set()
+    (tmp_path / "events").write_text(incidents(1, 2, 9, 10, 11))
+    with watch(tmp_path / "events", *CATCHING_UP, "--webhook", receiver.url):
+        wait_for(lambda: receiver.posts)
+    assert [(x["state"], x["time"]) for x in receiver.posts] == [("firing", "2026-01-01T00:10:00Z")]
+
+
+def test_an_alert_that_was_held_back_survives_a_restart_and_is_not_held_for_long(
+    receiver, monkeypatch
+):
+    receiver.open.set()
+    options = {"window": 50, "step": 50, "alerts": "accuracy < 0.8", "webhook": receiver.url}
+    stopped, resumed = ff.Monitor(**options), ff.Monitor(**options)
+    stopped._locked.is_behind = resumed._locked.is_behind = True
+    stopped.update([1] * 50, [0] * 50)
+    resumed.load_state_dict(json.loads(json.dumps(stopped.state_dict())))
+    assert resumed.status().alerts
+    assert receiver.posts == []
+    monkeypatch.setattr(outbox, "_LONGEST_HOLD_SECONDS", 0)
+    resumed.status()
+    assert wait_for(lambda: receiver.posts)[0]["state"] == "firing"

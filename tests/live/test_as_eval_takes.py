@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import sparse
 from support.commands import run, run_json
+from support.plain import plain
 
 import fourfold as ff
 
@@ -62,7 +63,7 @@ def watched(path, *flags):
 def counts(summary):
     kept = ("rows", "skipped", "labels", "names", "matrix", "matrices", "key", "metrics")
     found = {key: summary[key] for key in kept if key in summary}
-    found["metrics"] = pytest.approx(found["metrics"])
+    found["metrics"] = plain(found["metrics"], digits=9)
     return found | {"groups": list(map(counts, summary.get("groups", ())))}
 
 

@@ -28,7 +28,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 def query(port, expression):
     status, body = get(f"http://127.0.0.1:{port}/api/v1/query?query={quote(expression)}")
-    return [float(x["value"][1]) for x in json.loads(body)["data"]["result"]] if status == 200 else []
+    return (
+        [float(x["value"][1]) for x in json.loads(body)["data"]["result"]] if status == 200 else []
+    )
 
 
 @contextmanager
@@ -99,7 +101,10 @@ def test_two_watches_share_a_topic_and_the_rules_give_the_fleets_exact_metrics(t
     with closing(MockKafka(4)) as kafka, ExitStack() as stack:
         for partition in range(4):
             # The workers differ in size and in quality, so that a mean of their metrics is wrong.
-            rows = [(int(chance.random() < 0.5), chance.random()) for _ in range(50 + 200 * (partition % 2))]
+            rows = [
+                (int(chance.random() < 0.5), chance.random())
+                for _ in range(50 + 200 * (partition % 2))
+            ]
             rows = [(y, y if luck > 0.4 * (partition % 2) + 0.05 else 1 - y) for y, luck in rows]
             kafka.send([json.dumps({"y": y, "p": p, "t": START}) for y, p in rows], partition)
             counter.update(*zip(*rows, strict=True))
@@ -107,7 +112,9 @@ def test_two_watches_share_a_topic_and_the_rules_give_the_fleets_exact_metrics(t
         for share in ("1/2", "1,3"):
             source, state = f"{kafka.url}?partitions={share}", tmp_path / f"{len(targets)}.state"
             serving = ["--state", state, "--serve", "127.0.0.1:0"]
-            process = stack.enter_context(watch(source, *flags, *serving, stdout=subprocess.DEVNULL))
+            process = stack.enter_context(
+                watch(source, *flags, *serving, stdout=subprocess.DEVNULL)
+            )
             targets.append(process.stderr.readline().split()[2][7:-1])
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
@@ -115,7 +122,10 @@ def test_two_watches_share_a_topic_and_the_rules_give_the_fleets_exact_metrics(t
             "scrape_configs": [{"job_name": "model", "static_configs": [{"targets": targets}]}],
         }
         (tmp_path / "prometheus.yml").write_text(json.dumps(config))
-        server = [f"--config.file={tmp_path / 'prometheus.yml'}", f"--web.listen-address=127.0.0.1:{port}"]
+        server = [
+            f"--config.file={tmp_path / 'prometheus.yml'}",
+            f"--web.listen-address=127.0.0.1:{port}",
+        ]
         stack.enter_context(running(program("prometheus"), *server, cwd=tmp_path))
         wait_for(lambda: sorted(query(port, "fourfold_rows_total")) == [100, 500])
         for metric in ("precision", "recall", "f1"):

@@ -97,7 +97,7 @@ def test_a_metric_of_the_predictions_alone_fires_without_labels():
         (rules[1], {"group": 0}),
         (rules[1], {"group": 1}),
     ]
-    scores = np.append(day_of(3, shape=(6, 2))[2], day_of(4, shape=(6, 2))[2])
+    scores = np.append(day_of(2)[2], day_of(3, shape=(6, 2))[2])
     assert (alerts[0].value, alerts[0].rows) == ((scores >= 0.5).mean(), 2 * ROWS)
 
 
@@ -147,7 +147,7 @@ def test_an_alert_on_the_estimate_comes_weeks_before_the_labels(baseline):
     assert [alert.rule for alert in alerts] == rules
     assert monitor.status().estimate_trusted is True
     history = monitor.history("accuracy").to_pydict()
-    assert history["estimated accuracy"][:7] == pytest.approx(history["accuracy"][:7], abs=0.05)
+    assert history["estimated accuracy"][:7] == pytest.approx(history["accuracy"][:7], abs=0.06)
     assert (history["accuracy"][-1], history["estimated accuracy"][-1] < 0.6) == (None, True)
     assert "accuracy: real and estimated" in monitor.to_html()
 

@@ -1,7 +1,9 @@
+import datetime
 import datetime as dt
 import pickle
 import threading
 import time
+import warnings
 from itertools import pairwise
 
 import numpy as np
@@ -312,3 +314,50 @@ def test_a_saved_monitor_carries_on(tmp_path):
         ff.Monitor(window="2h").load_state_dict(monitor.state_dict())
     with pytest.raises(ff.FourfoldError, match="different settings"):
         ff.Monitor(ff.ConfusionCounter(2)).load_state_dict(monitor.state_dict())
+
+
+@pytest.mark.parametrize("declared", [{}, {"labels": 9, "invalid": "miss"}])
+def test_a_batch_of_many_panes_counts_as_its_pieces_do(declared):
+    random = np.random.default_rng(0)
+    truth, pred = random.integers(0, 3, (2, 1003))
+    truth[100], pred[700] = 8, 11
+    monitors = [ff.Monitor(ff.ConfusionCounter(**declared), 40, 10) for _ in range(2)]
+    for monitor, size in zip(monitors, (25, 333), strict=True):
+        for at in range(0, len(truth), size):
+            monitor.update(truth[at : at + size], pred[at : at + size])
+    assert monitors[0].state_dict() == monitors[1].state_dict()
+    with pytest.raises(ff.FourfoldError, match=r"truth\[50\]"):
+        monitors[1].update(np.where(np.arange(99) == 50, np.nan, 1), np.ones(99))
+    assert monitors[0].state_dict() == monitors[1].state_dict()
+
+
+@pytest.mark.parametrize("form", ["rows", "seconds", "datetimes", "scores and groups"])
+def test_single_rows_count_and_alert_at_the_moments_that_batches_of_one_do(form):
+    random, alerts = np.random.default_rng(0), [[], []]
+    window = {"window": 40, "step": 20} if form == "rows" else {"window": "2m", "step": "1m"}
+    counter = ff.ConfusionCounter(score_type="probability" if "scores" in form else None)
+    single, batched = (
+        ff.Monitor(counter, **window, alerts="accuracy < 0.5", on_alert=each.append)
+        for each in alerts
+    )
+    for at in range(300):
+        # Some are out of order, one is a stray, and booleans come among the numbers.
+        time = 1_767_225_600.5 + 2 * at - 90 * (at % 17 == 16) + 9999 * (at == 150)
+        row = {"truth": [0, 1, True][at % 3], "pred": int(random.random() < 0.5), "time": time}
+        if form == "datetimes":
+            row["time"] = datetime.datetime.fromtimestamp(time, datetime.UTC)
+        if "scores" in form:
+            row |= {"pred": None, "score": random.random(), "by": {"shop": "ab"[at % 2]}}
+        batch = {name.replace("score", "scores"): [x] for name, x in row.items() if x is not None}
+        batch["by"] = {"shop": [row["by"]["shop"]]} if "by" in row else None
+        with warnings.catch_warnings(action="ignore"):
+            single.add(**row)
+            batched.update(**batch)
+        assert alerts[0] == alerts[1]
+    assert single._locked.queue.rows
+    assert alerts[0]
+    assert (single.snapshot(), single.total()) == (batched.snapshot(), batched.total())
+    assert single.history() == batched.history()
+    if "scores" in form:
+        with pytest.raises(ff.FourfoldError, match="score is 1.5"):
+            single.add(**row | {"score": 1.5})

@@ -12,13 +12,15 @@ import numpy as np
 from fourfold.counting.signals import signals_deferred
 from fourfold.errors import FourfoldError, option, option_name, shown, warn
 from fourfold.inputs.columns import GivenColumns
-from fourfold.io.times import as_datetime
+from fourfold.inputs.single_row import as_batch, naming_no_row
+from fourfold.io.times import as_datetime, read_times
 from fourfold.kernels.runtime.locks import fork_safe_lock
 from fourfold.live.alerting.alert import Alert, OnAlert, case_of, moment
 from fourfold.live.alerting.outbox import open_outbox
 from fourfold.live.fleet import merged_pipeline, require_mergeable
 from fourfold.live.late_labels.events import PREDICTION, CodedEvents
 from fourfold.live.pipeline import EventPipeline
+from fourfold.live.row_queue import RowQueue
 from fourfold.live.settings import MonitorSettings
 from fourfold.live.windows.check import Check
 from fourfold.present.blocks import percent
@@ -51,6 +53,7 @@ class LockedMonitorState:
         """Whether a source has more events waiting, which may resolve what has just fired."""
         self._remarked: set[str] = set()
         self.heard = wall.monotonic()
+        self.queue = RowQueue()
         self.troubles: tuple[str, ...] = ()
         self._lock, self._on_alert = fork_safe_lock(), on_alert
         self._warned: dict[str, float] = {}
@@ -69,14 +72,16 @@ class LockedMonitorState:
             with self._lock:
                 pipeline = self.pipeline
                 with signals_deferred():
+                    self._count_queued()
                     if pipeline.by_arrival:
                         pipeline.tick(wall.time_ns() // 1000)
                     strays = pipeline.clock.strays
                     yield pipeline
                     pipeline.tidy()
+                    self.queue.follow(self.pipeline, self.settings.time_format)
                     if pipeline.clock.strays > strays:
                         pipeline.counts.notices["stray"] = _stray_notice(pipeline.clock.last_stray)
-                    self._queue(pipeline.changes)
+                    self._dispatch(pipeline.changes)
                 alerts, self._untold = self._untold, alerts
                 counts = self.pipeline.counts
                 notices, counts.notices = counts.notices, notices
@@ -90,7 +95,39 @@ class LockedMonitorState:
                     self._untold.extendleft(reversed(alerts))
                     self.pipeline.counts.notices.update(notices)
 
-    def _queue(self, alerts: list[Alert]) -> None:
+    def _count_queued(self) -> None:
+        """Before the clock moves, since they all lie in the open step."""
+        if not self.queue.rows:
+            return
+        pipeline, (columns, own_times) = self.pipeline, self.queue.drained()
+        batch, times = self.whole_rows(columns), None
+        if pipeline.by_arrival:
+            times = np.full(batch.size, pipeline.clock.now)
+        elif not pipeline.spec.in_rows:
+            times = read_times(own_times, batch.size, self.settings.time_format, pipeline.clock.now)
+        pipeline.add_rows(batch, times, pipeline.counts.total)
+        self.heard = max(self.heard, self.queue.heard)
+
+    def add_row(self, row: GivenColumns, time: object) -> None:
+        """The long way, after which others like it can wait in the queue."""
+        counting = self.settings.counting
+        with naming_no_row():
+            self.update(as_batch(row, counting.has_label_sets, counting.settings.class_axis), time)
+        if row.weights is None and not counting.has_label_sets:
+            with self._lock:
+                self.queue.learn(row, time, self.pipeline)
+                self.queue.follow(self.pipeline, self.settings.time_format)
+
+    def update(self, given: GivenColumns, time: object) -> None:
+        if (batch := self.whole_rows(given)).size:
+            self.add_rows(batch, self.times_of(time, batch.size))
+
+    def times_of(self, time: object, rows: int) -> Ints | None:
+        if time is None or self.settings.spec.in_rows:
+            return None
+        return read_times(time, rows, self.settings.time_format, self.pipeline.recent_time)
+
+    def _dispatch(self, alerts: list[Alert]) -> None:
         if self.outbox:
             for alert in alerts:
                 self.outbox.add(alert)
@@ -212,6 +249,9 @@ class LockedMonitorState:
 
     def to_state(self) -> State:
         with self._lock:
+            with signals_deferred():
+                self._count_queued()
+                self.queue.follow(self.pipeline, self.settings.time_format)
             state = {"options": self.settings.to_state(), "stream": self.pipeline.to_state()}
             held = self.outbox.to_state() if self.outbox else []
             is_new = self.settings.needs_format_2 or self.pipeline.counts.total.shed or held
@@ -224,7 +264,7 @@ class LockedMonitorState:
         with self._lock, refusing_damage(source):
             if self.outbox:
                 self.outbox.resume(state.get("unsent", ()), pipeline.firing())
-            self.pipeline = pipeline
+            self.pipeline, self.queue = pipeline, RowQueue()
 
 
 def _stray_notice(time: int | None) -> str:

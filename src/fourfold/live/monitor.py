@@ -7,8 +7,6 @@ from uuid import UUID
 from fourfold.core.counter import BaseCounter, accumulator_of
 from fourfold.errors import FourfoldError, shown
 from fourfold.inputs.columns import GivenColumns
-from fourfold.inputs.single_row import as_batch, naming_no_row
-from fourfold.io.times import read_times
 from fourfold.kinds.confusion.counter import ConfusionCounter
 from fourfold.kinds.confusion.snapshot import Snapshot
 from fourfold.kinds.estimating.snapshot import EstimatingSnapshot
@@ -28,7 +26,6 @@ from fourfold.metrics.names import Names, parse_names
 from fourfold.options.monitor import MonitorOptions
 from fourfold.options.signatures import taking
 from fourfold.storage import container as saved
-from fourfold.tally.cells import Ints
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -99,13 +96,7 @@ class Monitor:
 
         `time` is one for each row or one for them all. Left out, it is the time of the call.
         """
-        self._update(GivenColumns(truth, pred, scores, weights, by), time)
-
-    def _update(self, given: GivenColumns, time: object) -> None:
-        locked = self._locked
-        batch = locked.whole_rows(given)
-        if batch.size:
-            locked.add_rows(batch, self._read_times(time, batch.size))
+        self._locked.update(GivenColumns(truth, pred, scores, weights, by), time)
 
     def add(
         self,
@@ -117,11 +108,9 @@ class Monitor:
         by: object = None,
         time: object = None,
     ) -> None:
-        """Count one row. Batches are far faster."""
-        row = GivenColumns(truth, pred, score, weight, by)
-        counting = self._locked.settings.counting
-        with naming_no_row():
-            self._update(as_batch(row, counting.has_label_sets, counting.settings.class_axis), time)
+        """Count one row. One with a weight, or with a score for each class, is far slower."""
+        if weight is not None or not self._locked.queue.take(truth, pred, score, by, time):
+            self._locked.add_row(GivenColumns(truth, pred, score, weight, by), time)
 
     def add_predictions(
         self,
@@ -158,7 +147,7 @@ class Monitor:
         locked, keys = self._locked, read_ids(ids)
         if not len(keys):
             return
-        times, limits = self._read_times(time, len(keys)), locked.settings.counting.limits
+        times, limits = locked.times_of(time, len(keys)), locked.settings.counting.limits
         with locked.changing() as pipeline, pipeline.late_labels.codebook.unchanged_on_failure():
             late, changes = pipeline.late_labels, list(pipeline.changes)
             room = limits.pending_ids - late.pending - late.join.waiting_labels
@@ -183,12 +172,6 @@ class Monitor:
                     locked.pipeline.changes = changes
                     what, advice = "or more waiting ids", "Shorten label_wait."
                     check_limit(limits, "pending_ids", limits.pending_ids + refused, what, advice)
-
-    def _read_times(self, time: object, rows: int) -> Ints | None:
-        if time is None or self._locked.settings.spec.in_rows:
-            return None
-        earlier = self._locked.pipeline.recent_time
-        return read_times(time, rows, self._locked.settings.time_format, earlier)
 
     def finish(self) -> None:
         """For the end of a replay: judge the open step, and wait for the webhook."""

@@ -42,6 +42,8 @@ _Held: TypeAlias = CodedEvents | HeldRow
 _Move: TypeAlias = EventRun | ReleasedEvent[_Held]
 _Piece: TypeAlias = tuple[int, "StagedSlices", "Selection", int]
 """A pane, some of a batch's rows in it, which they are, and their number."""
+# From here on, the rows of a pane cost more than the pane does.
+_LONGEST_SHORT_STEP = 30_000
 _SAVED_OF_THE_CLOCK = ("now", "votes", "strays", "last_stray", "left", "doubt")
 
 
@@ -64,7 +66,7 @@ class EventPipeline:
         self.by_arrival = False
         """Whether events take the time at which they come. The first of them decides."""
         self.changes: list[Alert] = []
-        self._rows = 0
+        self.rows_seen = 0
         if state is not None:
             self._restore(state)
         self._told_of_shedding = bool(self.counts.total.shed)
@@ -84,6 +86,8 @@ class EventPipeline:
         self, batch: "WholeRows", times: Ints | None, checker: ConfusionAccumulator
     ) -> None:
         """All or nothing: every row is staged, and passed by `checker`, before anything changes."""
+        if times is None and self._add_many_panes(batch):
+            return
         clock, counts, held = self.clock, self.counts, list[int]()
 
         def hold(row: int) -> HeldRow:
@@ -97,7 +101,7 @@ class EventPipeline:
                 if first := self._forgotten(batch.size):
                     batch.stage_for_total(0, first)
                 rows = range(first, batch.size)
-                moves = follow_rows(self._rows + first, self.spec.step, rows, rows)
+                moves = follow_rows(self.rows_seen + first, self.spec.step, rows, rows)
             else:
                 clock = copy(clock)
                 clock.held = list(clock.held)
@@ -112,7 +116,7 @@ class EventPipeline:
             batch.place_fault(fault, checker)
             raise
         self.clock = clock
-        self._rows += batch.size * self.spec.in_rows
+        self.rows_seen += batch.size * self.spec.in_rows
         for move, pieces in plan:
             self._move_to(move.head)
             for pane, staged, chosen, events in pieces:
@@ -121,6 +125,26 @@ class EventPipeline:
                 if self.predictions:
                     self._count_predictions(pane, batch.columns(chosen), staged)
             self._end(move)
+
+    def _add_many_panes(self, batch: "WholeRows") -> bool:
+        """Count plain rows at once, with their panes as groups. False where that will not do."""
+        counts, step, seen = self.counts, self.spec.step, self.rows_seen
+        is_watched = self.evaluators or self.predictions or len(self.late_labels.join)
+        if (
+            is_watched
+            or batch.size < 4 * step
+            or step > _LONGEST_SHORT_STEP
+            or self._forgotten(batch.size)
+        ):
+            return False
+        first, last = seen // step, (seen + batch.size - 1) // step
+        sizes = np.diff(np.clip(np.arange(first, last + 2) * step, seen, seen + batch.size))
+        if (tally := batch.tally_by_pane(sizes)) is None:
+            return False
+        counts.add_panes(first, tally, sizes.tolist())
+        self.rows_seen += batch.size
+        self._move_to(last)
+        return True
 
     def _count_predictions(self, pane: int, columns: GivenColumns, staged: "StagedSlices") -> None:
         self.predictions.add(pane, columns, lambda: staged)
@@ -135,7 +159,7 @@ class EventPipeline:
     def require_room_for(self, predictions: CodedEvents, times: Ints | None) -> None:
         codes = predictions.codes[:, 1]
         if len(codes) > self.counts.total.limits.groups and self.late_labels.codebook.groups.values:
-            places = self._rows + np.arange(len(codes)) if self.spec.in_rows else times
+            places = self.rows_seen + np.arange(len(codes)) if self.spec.in_rows else times
             if places is not None:
                 panes = places // self.spec.step
                 codes = codes[panes > panes.max() - self.spec.panes]
@@ -167,8 +191,8 @@ class EventPipeline:
         if self.spec.in_rows:
             places = np.flatnonzero(predictions)
             events.times[:] = NO_TIME
-            moves = follow_rows(self._rows, self.spec.step, range(len(events)), places)
-            self._rows += len(places)
+            moves = follow_rows(self.rows_seen, self.spec.step, range(len(events)), places)
+            self.rows_seen += len(places)
         else:
             times = np.where(predictions, events.times, NO_TIME)
             moves = self.clock.follow(times, lambda row: events[np.array([row])])
@@ -355,7 +379,7 @@ class EventPipeline:
                 "skipped": dict(+counts.skipped),
                 "head": counts.head,
                 "by_arrival": self.by_arrival,
-                "rows": self._rows,
+                "rows": self.rows_seen,
                 "pending": late.pending,
                 "late": counts.late,
                 **({"gaps": counts.gaps} if counts.gaps else {}),
@@ -369,7 +393,7 @@ class EventPipeline:
         late.codebook.restore(state["book"])
         late.join.restore(state["join"])
         counts.head, counts.late, late.pending = state["head"], state["late"], state["pending"]
-        self.by_arrival, self._rows = state["by_arrival"], state["rows"]
+        self.by_arrival, self.rows_seen = state["by_arrival"], state["rows"]
         counts.gaps = state.get("gaps", 0)
         counts.skipped, clock.advances = Counter(state["skipped"]), tuple(state["advances"])
         for key in _SAVED_OF_THE_CLOCK:

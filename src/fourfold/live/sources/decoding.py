@@ -40,7 +40,8 @@ class _TextFormat:
         """With no dialect it is JSON. Any event may bring a field, so all that are wanted count."""
         self._name, self._decimal = name, dialect.decimal if dialect else None
         columns = dialect.names if dialect else wanted.names
-        self.decoder: Decoder = JsonLinesDecoder(JsonColumns(columns, frozenset()), encoding)
+        listed = frozenset([ColumnType.LABEL] if wanted.options.label_lists else [])
+        self.decoder: Decoder = JsonLinesDecoder(JsonColumns(columns, listed), encoding)
         if dialect:
             grammar = replace(dialect.grammar, most_quoted_lines=_MOST_QUOTED_LINES)
             dialect = replace(dialect, grammar=grammar)

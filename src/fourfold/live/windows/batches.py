@@ -12,7 +12,8 @@ from fourfold.inputs.columns import GivenColumns
 from fourfold.kinds.confusion.accumulator import ConfusionAccumulator
 from fourfold.kinds.confusion.staging.arguments import UpdateArguments
 from fourfold.kinds.confusion.staging.staged import StagedSlices
-from fourfold.live.windows.groups import SheddingAccumulator
+from fourfold.kinds.confusion.tally import ConfusionTally
+from fourfold.live.windows.groups import SheddingAccumulator, ungrouped
 from fourfold.tally.cells import Ints
 from fourfold.tally.header import common_layout
 
@@ -43,6 +44,36 @@ class WholeRows:
         if not (isinstance(rows, slice) and rows.stop - rows.start == self.size):
             columns = {name: self._part(name, column, rows) for name, column in columns.items()}
         return GivenColumns(**columns)
+
+    def tally_by_pane(self, sizes: Ints) -> ConfusionTally | None:
+        """With a group for each run of rows. None unless they are plain labels that all count."""
+        total, columns = self._accumulator, self._columns
+        is_plain = all(
+            np.ndim(x) == 1 and x.dtype != object
+            if isinstance(x, np.ndarray)
+            else not isinstance(x, list | dict)
+            for x in columns.values()
+        )
+        if (
+            columns.keys() != {"truth", "pred"}
+            or not is_plain
+            or total.grouping
+            or total.settings.flatten
+        ):
+            return None
+        panes = np.repeat(np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))), sizes)
+        scratch = ConfusionAccumulator(
+            total.settings, total.limits, total.threads, total.text_rules
+        )
+        try:
+            scratch.update(GivenColumns(**columns, by=panes))
+            tally = scratch.freeze()
+            if tally.header.skipped or tally.header.untyped:
+                return None
+            total.check(StagedSlices.of(ungrouped(tally)))
+        except FourfoldError:
+            return None  # The long way names the row.
+        return tally
 
     def stage_for_total(self, start: int, stop: int) -> None:
         """Rows of many windows, in halves if they have more groups than one may."""

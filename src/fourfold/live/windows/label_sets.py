@@ -107,6 +107,9 @@ class LabelSetRows(WholeRows):
             return column[rows] if isinstance(rows, slice) else [column[row] for row in rows]
         return column[rows] if hasattr(column, "tocsr") else taken(column, rows)
 
+    def tally_by_pane(self, sizes: object) -> None:
+        return None
+
     def all_staged(self) -> Any:
         return merge_shedding(self._staged, self._accumulator.limits)  # type: ignore[type-var]
 

@@ -5,20 +5,17 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from fourfold.errors import FourfoldError
+from fourfold.kinds.confusion.staging.staged import StagedSlices
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.live.windows import groups
 from fourfold.live.windows.check import Check
 from fourfold.live.windows.groups import SheddingAccumulator, TotalAccumulator
-from fourfold.live.windows.retraction import without
+from fourfold.live.windows.retraction import with_own_labels, without
 from fourfold.live.windows.spec import WindowSpec
 from fourfold.storage.container import State
 from fourfold.tally.protocol import amended
-
-if TYPE_CHECKING:
-    from fourfold.kinds.confusion.staging.staged import StagedSlices
 
 # What the past may keep of groups and scores, in rows that could each have a cell or a bin.
 _DETAIL_BUDGET = 500_000
@@ -27,8 +24,9 @@ _SMALL_TABLE = 4096
 
 @dataclass
 class Pane:
-    frozen: ConfusionTally | None
-    """None while its open accumulator has newer rows."""
+    frozen: ConfusionTally | tuple[ConfusionTally, int] | None
+    """None while its open accumulator has newer rows. Until it is read, it may be one group of a
+    batch's tally."""
     coarse: bool
     """Whether its groups and scores have been let go."""
     events: int = 0
@@ -75,6 +73,8 @@ class WindowedCounts:
         pane = self.pane(index)
         if pane.frozen is None:
             pane.frozen = self._open[index].freeze()
+        elif isinstance(pane.frozen, tuple):
+            pane.frozen = with_own_labels(pane.frozen[0].of_group(pane.frozen[1]))
         return pane.frozen
 
     def between(self, start: float = -math.inf, stop: float = math.inf) -> list[int]:
@@ -101,6 +101,15 @@ class WindowedCounts:
         self._open[index].commit_promised(staged)
         pane.frozen = None
         self._blocks.pop(index // self._block, None)
+
+    def add_panes(self, first: int, tally: ConfusionTally, sizes: list[int]) -> None:
+        """Each group is a pane. All but the first are new."""
+        self.total.commit_promised(StagedSlices.of(groups.ungrouped(tally)))
+        self._absorb(first, with_own_labels(tally.of_group(0)))
+        self.pane(first).events += sizes[0]
+        for code, size in enumerate(sizes[1:], 1):
+            self._panes[first + code] = Pane((tally, code), False, size)
+        self._order += range(first + 1, first + len(sizes))
 
     def _reopen(self, index: int) -> None:
         total, tally = self.total, self.tally(index)

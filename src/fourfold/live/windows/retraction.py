@@ -12,6 +12,7 @@ from fourfold.tally.difference import trimmed
 from fourfold.tally.protocol import amended
 from fourfold.tally.scores import ScoreTally, Summaries
 from fourfold.tally.sketch import ROWS, Sketches
+from fourfold.tally.vocabulary import ordered_labels
 
 
 def without(tally: ConfusionTally, rows: ConfusionTally) -> ConfusionTally:
@@ -20,10 +21,15 @@ def without(tally: ConfusionTally, rows: ConfusionTally) -> ConfusionTally:
     cells, scores = rest.cells.where(rest.cells.rows != 0), rest.scores
     if scores is not None:
         scores = ScoreTally(_tidied(scores.whole), scores.groups and _tidied(scores.groups))
-    rest = replace(rest, cells=cells, scores=scores if len(cells.keys) else None)
-    is_used = np.full(len(rest.header.labels), rest.header.settings.labels is not None)
-    is_used[cells.truth] = is_used[cells.pred] = True
-    return trimmed(rest, is_used)
+    return with_own_labels(replace(rest, cells=cells, scores=scores if len(cells.keys) else None))
+
+
+def with_own_labels(tally: ConfusionTally) -> ConfusionTally:
+    """Without the undeclared labels, and the groups, that none of its rows has."""
+    declared = len(ordered_labels((), tally.header.settings))
+    is_used = np.arange(len(tally.header.labels)) < declared
+    is_used[tally.cells.truth] = is_used[tally.cells.pred] = True
+    return tally if is_used.all() and not tally.header.by else trimmed(tally, is_used)
 
 
 def _negated(tally: ConfusionTally) -> ConfusionTally:
