@@ -340,7 +340,7 @@ def test_single_rows_count_and_alert_at_the_moments_that_batches_of_one_do(form)
         ff.Monitor(counter, **window, alerts="accuracy < 0.5", on_alert=each.append)
         for each in alerts
     )
-    for at in range(300):
+    for at in range(305):
         # Some are out of order, one is a stray, and booleans come among the numbers.
         time = 1_767_225_600.5 + 2 * at - 90 * (at % 17 == 16) + 9999 * (at == 150)
         row = {"truth": [0, 1, True][at % 3], "pred": int(random.random() < 0.5), "time": time}
@@ -359,5 +359,5 @@ def test_single_rows_count_and_alert_at_the_moments_that_batches_of_one_do(form)
     assert (single.snapshot(), single.total()) == (batched.snapshot(), batched.total())
     assert single.history() == batched.history()
     if "scores" in form:
-        with pytest.raises(ff.FourfoldError, match="score is 1.5"):
+        with pytest.raises(ff.FourfoldError, match=r"score is 1\.5"):
             single.add(**row | {"score": 1.5})
