@@ -4,7 +4,7 @@ import json
 import pickle
 
 import pytest
-from support.saved_forms import FOLDER, KINDS, KINDS_BY_FORMAT
+from support.saved_forms import FOLDER, KINDS, KINDS_BY_FORMAT, baseline
 
 import fourfold as ff
 from fourfold.storage.container import FORMAT
@@ -13,6 +13,10 @@ COUNTERS = {
     "answers": ff.ConfusionCounter,
     "spans": ff.SpanCounter,
     "segmentation": ff.SegmentationCounter,
+    "clusters": ff.ConfusionCounter,
+    "periods": ff.ConfusionCounter,
+    "paired_scores": ff.PairedCounter,
+    "estimating": lambda: ff.EstimatingCounter(baseline()),
     "confusion": ff.ConfusionCounter,
     "paired": ff.PairedCounter,
     "multilabel": ff.MultilabelCounter,
@@ -106,6 +110,8 @@ def test_monitor(folder, form):
     ("kind", "metric", "value"),
     [
         ("answers", "recall[fraud]", 1 / 3),
+        ("periods", "recall", 1 / 2),
+        ("estimating", "precision", (3 / 4 + 1 / 2) / 2),
         ("spans", "f1", 2 / 8),
         ("segmentation", "image_dice.macro", 2 / 3),
     ],
@@ -114,3 +120,46 @@ def test_monitor(folder, form):
 def test_the_kinds_and_settings_of_format_2(loaded, kind, metric, value):
     assert loaded(kind).metric(metric) == pytest.approx(value)
     assert loaded(kind) == KINDS[kind]().snapshot()
+
+
+@formats_of("clusters")
+def test_intervals_and_periods_are_as_they_were_counted(loaded):
+    found, counted = loaded("clusters"), KINDS["clusters"]().snapshot()
+    assert found == counted
+    assert found.interval("roc_auc") == pytest.approx(counted.interval("roc_auc"))
+    found, counted = loaded("paired_scores"), KINDS["paired_scores"]().snapshot()
+    assert found == counted
+    assert vars(found.difference("roc_auc")) == pytest.approx(vars(counted.difference("roc_auc")))
+    weeks = {week: part.rows for week, part in loaded("periods").groups.items()}
+    assert weeks == {"2026-01-05": 2, "2026-01-12": 1}
+
+
+@pytest.fixture(params=["fourfold", "json", "pickle"])
+def resumed(request, folder):
+    def load(kind):
+        path = folder / f"{kind}.{request.param}"
+        if request.param != "json":
+            return (
+                ff.Monitor.load(path)
+                if path.suffix == ".fourfold"
+                else pickle.loads(path.read_bytes())
+            )
+        monitor = KINDS[kind]()
+        monitor.load_state_dict(json.loads(path.read_text()))
+        return monitor
+
+    return load
+
+
+@formats_of("estimating_monitor")
+def test_the_monitors_of_format_2(resumed):
+    monitor = resumed("estimating_monitor")
+    assert monitor.estimate().metric("precision") == pytest.approx((3 / 4 + 1 / 2 + 3 / 4) / 3)
+    assert [(x.name, x.present) for x in monitor.status().alerts] == [
+        ("fraud-v7", pytest.approx(2 / 3)),
+        ("fraud-v7", 3 / 4),
+    ]
+    monitor.add_labels([8, 9], [0, 0])
+    assert monitor.labelled().matrix.tolist() == [[1, 1], [0, 1]]
+    monitor = resumed("multilabel_monitor")
+    assert (monitor.snapshot().metric("f1.micro"), monitor.total().rows) == (4 / 5, 3)

@@ -4,6 +4,8 @@ import json
 import pickle
 from pathlib import Path
 
+import numpy as np
+
 import fourfold as ff
 from fourfold.kinds.paired import tally as paired_tally
 from fourfold.storage.container import FORMAT
@@ -62,10 +64,64 @@ def segmentation():
     return counter
 
 
+def clusters():
+    counter = ff.ConfusionCounter(score_type="probability")
+    rows = np.arange(40)
+    scores = (rows * 7 % 16 + 8 * (rows % 2)) / 24
+    counter.update(rows % 2, scores=scores, weights=1 + rows % 3, cluster=rows // 4)
+    return counter
+
+
+def paired_scores():
+    counter, rows = ff.PairedCounter(score_type="probability"), np.arange(40)
+    a, b = ((rows * 7 % 16 + lift * (rows % 2)) / 32 for lift in (2, 8))
+    counter.update(rows % 2, scores_a=a, scores_b=b)
+    return counter
+
+
+def periods():
+    rows = {"y": [1, 1, 0], "p": [1, 0, 0], "at": ["2026-01-04T23:30Z", "2026-01-05", "2026-01-12"]}
+    weekly = ff.evaluate(rows, "y", "p", time="at", every="week", timezone="Europe/Paris")
+    return ff.ConfusionCounter().merge(weekly)
+
+
+def baseline():
+    counter = ff.ConfusionCounter(score_type="probability")
+    counter.update([0, 0, 0, 1, 0, 1, 1, 1], scores=[0.25] * 4 + [0.75] * 4)
+    return counter.snapshot()
+
+
+def estimating():
+    counter = ff.EstimatingCounter(baseline())
+    counter.update(scores=[0.75, 0.5, 0.25], by=list("xxy"))
+    return counter
+
+
+def estimating_monitor():
+    options = {"baseline": baseline(), "name": "fraud-v7", "correct_within": "2m", "min_rows": 1}
+    rules = ["estimated precision < 0.9", "selection_rate > 0.5"]
+    counter = ff.ConfusionCounter(score_type="probability")
+    monitor = ff.Monitor(counter, "2m", "1m", alerts=rules, **options)
+    monitor.add_predictions([7, 8, 9], scores=[0.75, 0.5, 0.25], time="2026-01-05T09:00:00Z")
+    monitor.add_labels([7, 8], [1, 1])
+    monitor.add_predictions([10], scores=[0.75], time="2026-01-05T09:01:00Z")
+    return monitor
+
+
+def multilabel_monitor():
+    monitor = ff.Monitor(ff.MultilabelCounter(), window=2, step=1)
+    monitor.update([["cat", "dog"], ["cat"], ["dog"]], [["cat"], ["cat"], ["cat", "dog"]])
+    return monitor
+
+
 KINDS = {make.__name__: make for make in (confusion, paired, multilabel, monitor)}
-KINDS_BY_FORMAT = {1: list(KINDS), 2: ["paired", "answers", "spans", "segmentation"]}
+_LATER = (
+    *(answers, spans, segmentation, clusters, paired_scores, periods),
+    *(estimating, estimating_monitor, multilabel_monitor),
+)
+KINDS_BY_FORMAT = {1: list(KINDS), 2: ["paired", *(make.__name__ for make in _LATER)]}
 """A state is written in the lowest format that holds it, so a format need not have every kind."""
-KINDS |= {make.__name__: make for make in (answers, spans, segmentation)}
+KINDS |= {make.__name__: make for make in _LATER}
 
 if __name__ == "__main__":
     folder = FOLDER / f"format-{FORMAT}"
@@ -79,8 +135,8 @@ if __name__ == "__main__":
         live = KINDS[kind]()
         (folder / f"{kind}.json").write_text(json.dumps(live.state_dict()) + "\n")
         (folder / f"{kind}.pickle").write_bytes(pickle.dumps(live, protocol=4))
-        if kind == "monitor":
-            live.save(folder / "monitor.fourfold")
+        if kind.endswith("monitor"):
+            live.save(folder / f"{kind}.fourfold")
             continue
         live.snapshot().save(folder / f"{kind}.fourfold")
         (folder / f"{kind}-snapshot.pickle").write_bytes(pickle.dumps(live.snapshot(), protocol=4))

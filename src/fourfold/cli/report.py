@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fourfold.cli.command import command, write
-from fourfold.cli.output import OutputFlags, check_output, show
+from fourfold.cli.output import ReviewFlags, check_output, show
 from fourfold.errors import FourfoldError
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ Saved = Annotated[
 
 
 @command()
-def report_command(saved: Saved, output: OutputFlags) -> int:
+def report_command(saved: Saved, output: ReviewFlags) -> int:
     """Merge saved counts, and report on all their rows.
 
     Given the states of several monitors, it reports on the one monitor that would have seen all
@@ -52,7 +52,7 @@ def report_command(saved: Saved, output: OutputFlags) -> int:
     return show(_total(saved), output)
 
 
-def _report_on_monitors(saved: list[Path], output: OutputFlags) -> int:
+def _report_on_monitors(saved: list[Path], output: ReviewFlags) -> int:
     from fourfold.live import wording
     from fourfold.live.serve.page import monitor_page
     from fourfold.live.status import read_out
@@ -67,7 +67,8 @@ def _report_on_monitors(saved: list[Path], output: OutputFlags) -> int:
     with redirect_stdout(io.StringIO()) as of_total:
         status = show(readout.total, replace(output, html=None))
     if output.html is not None:
-        write_atomically(output.html, monitor_page(locked, names).encode(errors="replace"))
+        page = monitor_page(locked, names, title=output.title)
+        write_atomically(output.html, page.encode(errors="replace"))
     if output.format == "json":
         total = json.loads(of_total.getvalue())
         gates = {key: total.pop(key) for key in ("verdict", "requirements") if key in total}

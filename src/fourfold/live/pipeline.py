@@ -138,7 +138,8 @@ class EventPipeline:
         ):
             return False
         first, last = seen // step, (seen + batch.size - 1) // step
-        sizes = np.diff(np.clip(np.arange(first, last + 2) * step, seen, seen + batch.size))
+        edges = np.clip(np.arange(first, last + 2) * step, seen, seen + batch.size)
+        sizes: Ints = edges[1:] - edges[:-1]
         if (tally := batch.tally_by_pane(sizes)) is None:
             return False
         counts.add_panes(first, tally, sizes.tolist())

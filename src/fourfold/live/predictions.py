@@ -61,7 +61,7 @@ class PredictionCounts:
         if self.estimating is not None:
             shared = {x.name: getattr(self.estimating, x.name) for x in fields(Settings)}
             # A row that the monitor takes must not be refused for its estimate's sake.
-            counting = counting._replace(settings=Settings(**shared | {"missing": "skip"}))
+            counting = counting._replace(settings=replace(Settings(**shared), missing="skip"))
             self.scored = WindowedCounts(TotalAccumulator(*counting), spec)
             self._validator = LabelValidator(
                 counting.settings, counting.limits, counting.text_rules

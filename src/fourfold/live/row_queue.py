@@ -84,7 +84,7 @@ class RowQueue:
         ):
             self._form, key = form, tuple(row.by.items()) if is_named else row.by
             plain = tuple(x.item() if isinstance(x, np.generic) else x for x in parts)
-            self._codes[(row.truth, row.pred, key, *types)] = self._kinds.code(plain)  # type: ignore[arg-type]
+            self._codes[(row.truth, row.pred, key, *types)] = self._kinds.code(plain)
 
     def drained(self) -> tuple[GivenColumns, list[object] | None]:
         """The rows as a batch, and any times of their own."""

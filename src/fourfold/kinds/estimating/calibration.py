@@ -111,7 +111,7 @@ def checked_baseline(given: object) -> Snapshot:
 
 def middles(ranking: Ranking) -> Array:
     """The score that stands for each bin."""
-    return (_finite(ranking.least) + _finite(ranking.greatest)) / 2
+    return np.asarray((_finite(ranking.least) + _finite(ranking.greatest)) / 2)
 
 
 def _finite(scores: Array) -> Array:

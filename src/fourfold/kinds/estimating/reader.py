@@ -11,7 +11,7 @@ from fourfold.errors import FourfoldError
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.kinds.estimating.calibration import middles
 from fourfold.kinds.estimating.tally import EstimatingTally
-from fourfold.metrics.counts import ClassCounts, ConfusionTable, ratio
+from fourfold.metrics.counts import Array, ClassCounts, ConfusionTable, ratio
 from fourfold.metrics.evaluate import apply, averaged, chosen_class, value_of_table
 from fourfold.metrics.names import MetricName, named, parse_names
 from fourfold.metrics.scores.ranking import UNDEFINED, Estimate, Ranking, mean_estimate
@@ -45,8 +45,8 @@ class EstimatingReader(Reader[EstimatingTally]):
     def _predictions(self) -> ConfusionReader:
         return ConfusionReader(self.tally)
 
-    def _expected(self, position: int) -> tuple[Ranking, tuple[float, ...]]:
-        """A class's ranking with the rows that it is expected to have, and its four counts."""
+    def _expected(self, position: int) -> tuple[Ranking, Array]:
+        """A class's ranking with the rows that it is expected to have, and its TP, FP, FN, TN."""
         label, source = self.header.labels[position], self._predictions.scores.source
         assert label is not None
         place = source.positions.get(label)
@@ -54,17 +54,10 @@ class EstimatingReader(Reader[EstimatingTally]):
         # With one score a row, the negative class is ranked by the negated scores.
         scores = middles(found) * (-1 if source.single and not place else 1)
         chances = self.tally.settings.calibration.chances(label, scores)
-        flagged, others = found.positives, found.negatives
-        counts = (
-            chances @ flagged,
-            (1 - chances) @ flagged,
-            chances @ others,
-            (1 - chances) @ others,
-        )
-        rows = flagged + others
-        return Ranking(
-            found.least, found.greatest, chances * rows, (1 - chances) * rows, True
-        ), counts
+        counts = np.stack([chances, 1 - chances]) @ np.stack([found.positives, found.negatives], 1)
+        rows = found.positives + found.negatives
+        expected = Ranking(found.least, found.greatest, chances * rows, (1 - chances) * rows, True)
+        return expected, counts.T.ravel()
 
     @cached_property
     def counts(self) -> ClassCounts:

@@ -57,7 +57,8 @@ def alert_from_state(state: State) -> Alert:
     """The inverse of `to_dict`."""
     time, value = state["time"], state["value"]
     time = datetime.datetime.fromisoformat(time) if isinstance(time, str) else time
-    return Alert(**state | {"time": time, "value": math.nan if value is None else value})
+    fields: State = state | {"time": time, "value": math.nan if value is None else value}
+    return Alert(**fields)
 
 
 OnAlert: TypeAlias = Callable[[Alert], object]

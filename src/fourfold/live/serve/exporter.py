@@ -79,7 +79,7 @@ class MetricsCollector:
         names = reader_of(total).metrics_named(self._names)
         names = names or list(dict.fromkeys([*headline(total), *own]))
         yield from self._of_window(reader_of(window), names, status)
-        yield from self._of_labelled(labelled and reader_of(labelled), names, status)
+        yield from self._of_labelled(reader_of(labelled) if labelled else None, names, status)
         if estimate is not None:
             yield from self._of_estimate(reader_of(estimate), status)
         spans = {"window": window, "labelled": labelled, "total": total}

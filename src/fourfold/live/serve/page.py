@@ -27,7 +27,10 @@ _MOSTLY = 0.5
 
 
 def monitor_page(
-    locked: LockedMonitorState, names: Sequence[MetricName], refresh: float | None = None
+    locked: LockedMonitorState,
+    names: Sequence[MetricName],
+    refresh: float | None = None,
+    title: str | None = None,
 ) -> str:
     settings, readout = locked.settings, read_out(locked)
     window, total, status, labelled, estimate, _ = readout
@@ -48,7 +51,7 @@ def monitor_page(
         window, lead = labelled, [*lead, Section("The labelled window", [note])]
     return html_page(
         presenter_of(window, wording.answered(window, names)),
-        title=settings.policy.name or "Live monitor",
+        title=title or settings.policy.name or "Live monitor",
         lead=lead,
         refresh=refresh,
     )
