@@ -113,8 +113,8 @@ def test_a_firing_alert_shows_its_present_value():
     for right in (80, 50):
         monitor.update(np.ones(100, int), np.arange(100) < right)
     (alert,) = monitor.status().alerts
-    assert (alert.value, alert.present, alert.to_dict()["present"]) == (0.8, 0.5, 0.5)
-    assert "now 0.5000; then 0.8000" in monitor.to_html()
+    assert (alert.value, alert.present) == (0.8, 0.5)
+    assert "(0.8000 over 100 rows). Now 0.5000." in monitor.to_html()
 
 
 @pytest.mark.parametrize("late", [False, True])

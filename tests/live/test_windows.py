@@ -343,7 +343,7 @@ def test_single_rows_count_and_alert_at_the_moments_that_batches_of_one_do(form)
     for at in range(305):
         # Some are out of order, one is a stray, and booleans come among the numbers.
         time = 1_767_225_600.5 + 2 * at - 90 * (at % 17 == 16) + 9999 * (at == 150)
-        row = {"truth": [0, 1, True][at % 3], "pred": int(random.random() < 0.5), "time": time}
+        row = {"truth": at % 7 == 6 or at % 2, "pred": int(random.random() < 0.5), "time": time}
         if form == "datetimes":
             row["time"] = datetime.datetime.fromtimestamp(time, datetime.UTC)
         if "scores" in form:

@@ -28,7 +28,7 @@ from fourfold.live.window_view import WindowView
 from fourfold.live.windows.clock import EventRun, ReleasedEvent, StreamClock, follow_rows
 from fourfold.live.windows.groups import TotalAccumulator, are_too_many, too_many_groups
 from fourfold.live.windows.panes import WindowedCounts
-from fourfold.live.windows.views import numbers_joined, snapshot_of
+from fourfold.live.windows.views import numbers_joined, as_snapshot
 from fourfold.storage.container import State
 from fourfold.tally.cells import Ints
 from fourfold.tally.header import total_skipped
@@ -357,7 +357,7 @@ class EventPipeline:
     def total(self) -> Snapshot:
         tally = self.counts.total.freeze()
         skipped = total_skipped(self.skipped(), tally.header.skipped)
-        return snapshot_of(numbers_joined(amended(tally, skipped=skipped)))
+        return as_snapshot(numbers_joined(amended(tally, skipped=skipped)))
 
     def to_state(self) -> State:
         clock, counts, late = self.clock, self.counts, self.late_labels

@@ -73,7 +73,7 @@ class WindowView:
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        return views.snapshot_of(views.like_the_total(self._tally, self._counts.total))
+        return views.as_snapshot(views.like_the_total(self._tally, self._counts.total))
 
     @property
     def reader(self) -> ConfusionReader:

@@ -93,7 +93,8 @@ def _staleness(status: Status) -> str:
 
 def alert_lines(status: Status) -> list[str]:
     more = len(status.alerts) - _SHOWN_ALERTS
-    return [*map(str, status.alerts[:_SHOWN_ALERTS]), *[f"And {more:,} more."] * (more > 0)]
+    lines = (f"{alert}. Now {number(alert.present)}." for alert in status.alerts[:_SHOWN_ALERTS])
+    return [*lines, *[f"And {more:,} more."] * (more > 0)]
 
 
 def comparison(readout: Readout, names: Sequence[MetricName]) -> list[Block]:

@@ -32,20 +32,16 @@ class Alert:
 
     def to_dict(self) -> dict[str, object]:
         """As the JSON output and the webhook give it."""
-        found = asdict(self) | {"time": moment(self.time)}
-        for key in ("name", "present"):
-            if found[key] is None:
-                del found[key]
-        return {key: finite(value) for key, value in found.items()}
+        found = asdict(self) | {"time": moment(self.time), "value": finite(self.value)}
+        left_out = ("present", "name") if self.name is None else ("present",)
+        return {key: value for key, value in found.items() if key not in left_out}
 
     def __str__(self) -> str:
         where = "" if self.group is None else f" in {key_text(self.group)}"
         when = f"row {self.time:,}" if isinstance(self.time, int) else moment(self.time)
         whose = "" if self.name is None else f"{self.name}: "
-        then = f"{number(self.value)} over {self.rows:,} rows"
-        if self.present is not None:
-            then = f"now {number(self.present)}; then {then}"
-        return f"{self.state.upper()} at {when}: {whose}{self.rule}{where} ({then})"
+        size = f"{number(self.value)} over {self.rows:,} rows"
+        return f"{self.state.upper()} at {when}: {whose}{self.rule}{where} ({size})"
 
 
 def case_of(alert: Alert) -> tuple[str, str]:

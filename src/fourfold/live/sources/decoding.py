@@ -39,15 +39,16 @@ class _TextFormat:
     ) -> None:
         """With no dialect it is JSON. Any event may bring a field, so all that are wanted count."""
         self._name, self._decimal = name, dialect.decimal if dialect else None
+        items = {x: item for x in wanted.names if (item := item_path(x))}
         columns = dialect.names if dialect else wanted.names
         listed = frozenset([ColumnType.LABEL] if wanted.options.label_lists else [])
-        self.decoder: Decoder = JsonLinesDecoder(JsonColumns(columns, listed), encoding)
+        self.decoder: Decoder = JsonLinesDecoder(JsonColumns(columns, listed, items=items), encoding)
         if dialect:
             grammar = replace(dialect.grammar, most_quoted_lines=_MOST_QUOTED_LINES)
             dialect = replace(dialect, grammar=grammar)
             self.decoder = DelimitedDecoder(name, dialect, wanted.options, encoding)
         # JSON finds the items of lists by itself.
-        self._items = {x: item_path(x) for x in wanted.names if x not in columns and item_path(x)}
+        self._items = {x: item for x, item in items.items() if x not in columns}
         self._positions = {
             field: find_positions(columns, (self._items.get(field) or [field])[0], name, role)
             for field, role in wanted.roles.items()

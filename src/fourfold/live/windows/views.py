@@ -29,7 +29,7 @@ Mix: TypeAlias = dict[Label | None, float]
 """Each label's share of some predictions."""
 
 
-def snapshot_of(tally: ConfusionTally) -> Snapshot:
+def as_snapshot(tally: ConfusionTally) -> Snapshot:
     """Several labels a row give a MultilabelSnapshot, of which a monitor asks nothing more."""
     return cast("Snapshot", kind_named(tally.KIND).snapshot(tally))
 
