@@ -28,7 +28,7 @@ from fourfold.live.window_view import WindowView
 from fourfold.live.windows.clock import EventRun, ReleasedEvent, StreamClock, follow_rows
 from fourfold.live.windows.groups import TotalAccumulator, are_too_many, too_many_groups
 from fourfold.live.windows.panes import WindowedCounts
-from fourfold.live.windows.views import numbers_joined, as_snapshot
+from fourfold.live.windows.views import as_snapshot, numbers_joined
 from fourfold.storage.container import State
 from fourfold.tally.cells import Ints
 from fourfold.tally.header import total_skipped

@@ -42,7 +42,9 @@ class _TextFormat:
         items = {x: item for x in wanted.names if (item := item_path(x))}
         columns = dialect.names if dialect else wanted.names
         listed = frozenset([ColumnType.LABEL] if wanted.options.label_lists else [])
-        self.decoder: Decoder = JsonLinesDecoder(JsonColumns(columns, listed, items=items), encoding)
+        self.decoder: Decoder = JsonLinesDecoder(
+            JsonColumns(columns, listed, items=items), encoding
+        )
         if dialect:
             grammar = replace(dialect.grammar, most_quoted_lines=_MOST_QUOTED_LINES)
             dialect = replace(dialect, grammar=grammar)
