@@ -29,7 +29,7 @@ RECORDS = [
 EXPECTED = {("a", "a"): 1, ("a", "b"): 1, ("b", "b"): 1}
 
 
-@pytest.fixture(params=["parquet", "python.csv", "json.csv", "pandas", "polars"])
+@pytest.fixture(params=["parquet", "python.csv", "json.csv", "jsonl", "json", "pandas", "polars"])
 def source(request, tmp_path):
     form, frame = request.param, pd.DataFrame(RECORDS)
     path = tmp_path / f"out.{form}"

@@ -82,7 +82,9 @@ def json_records(chance, events, end):
     for event in events:
         event = {"y": event.pop("y"), "m": {"p": event.pop("p"), "x": [{"y": 0}]}, **event}
         if records and chance.random() < 0.05:
-            event = chance.choice([event | {"y": [1, 0]}, event | {"g": {"a": 1}}, {"y": event["y"]}])
+            event = chance.choice(
+                [event | {"y": [1, 0]}, event | {"g": {"a": 1}}, {"y": event["y"]}]
+            )
         separators = chance.choice([(",", ":"), (" , ", " : ")])
         records.append(
             json.dumps(event, ensure_ascii=chance.random() < 0.5, separators=separators) + end

@@ -6,7 +6,7 @@ import typer
 
 from fourfold.cli.command import command
 from fourfold.cli.flags import file_flags
-from fourfold.cli.output import OutputFlags, check_output, show
+from fourfold.cli.output import ReviewFlags, check_output, show
 from fourfold.cli.progress import progress_bar
 from fourfold.errors import FourfoldError
 from fourfold.options.flag import Flag
@@ -26,7 +26,7 @@ def eval_command(
     *,
     files: Sources = None,
     options: dict[str, Any],
-    output: OutputFlags,
+    output: ReviewFlags,
     # A list, since of a flag that comes twice Typer would keep the last without a word.
     pred: Annotated[
         list[str] | None, Flag("Columns", "COL", "The column of predicted labels.")
