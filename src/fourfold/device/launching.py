@@ -22,17 +22,19 @@ _MOST_LAUNCHES = 512
 _RELAUNCHES = tuple(map(int, triton.__version__.split(".")[:2])) >= (3, 3)
 
 
-class Tile(NamedTuple):
+class ProgramSize(NamedTuple):
     """What one program takes at once."""
 
     scores: int
     warps: int
 
 
-_ACROSS, _WIDE, _PLANES, _FLAGS = Tile(1024, 4), Tile(1024, 1), Tile(1024, 4), Tile(4096, 8)
-_MOST_PLANES, _FLAG_LANES = 32, 256
-_SUMS, _BINS = Tile(512, 4), Tile(128, 1)
-_SUM_PROGRAMS, _BIN_PROGRAMS = 1024, 4096
+_ACROSS = ProgramSize(1024, 4)
+_WIDE = ProgramSize(1024, 1)
+_PLANES, _MOST_PLANES = ProgramSize(1024, 4), 32
+_FLAGS, _FLAG_LANES = ProgramSize(4096, 8), 256
+_SUMS, _SUM_PROGRAMS = ProgramSize(512, 4), 1024
+_BINS, _BIN_PROGRAMS = ProgramSize(128, 1), 4096
 
 
 class Launch:

@@ -79,7 +79,7 @@ def _coded(
     else:
         whole = values
         is_whole = values == values
-    is_inside = is_whole & (whole >= low) & (whole - low < span) & (whole - low >= 0)
+    is_inside = is_whole & ((whole - low).to(tl.uint64) < span.to(tl.uint64))
     if codes is None:
         code = tl.where(is_inside, whole - low, -1)
     else:
@@ -130,33 +130,37 @@ def _read_classes(
     ranked_own, truth = _clamped(own) if TYPE == "probability" else own, truth.to(tl.int32)
     zeros, place = tl.zeros([ROWS], own.dtype), tl.zeros([ROWS], tl.int32)
     best, least, size, rest, squares, ahead = zeros + _LEAST, zeros, zeros, zeros, zeros, place
-    for start in range(0, CLASSES, LANES * STEPS):
-        for step in tl.static_range(STEPS):
-            column = start + step * LANES + tl.arange(0, LANES)[None, :]
-            is_class = column < CLASSES
-            pointers = rows[:, None] + column.to(tl.int64) * class_stride
-            score = _load(pointers, inside[:, None] & is_class)
-            size += tl.sum(tl.abs(score), 1)  # Only a NaN makes this one.
-            if TYPE == "probability":
-                least = tl.minimum(least, tl.min(score, 1))
-            if stats is not None:
-                is_class &= column != truth[:, None]
-            score = tl.where(is_class, score, _LEAST)
-            top, first = tl.max(score, 1), start + step
-            if LANES > 1:
-                first = tl.min(tl.where(score == top[:, None], column, CLASSES - 1), 1)
-            place, top = tl.where(top > best, first, place), tl.where(top > best, top, best)
-            if stats is not None:
+    lanes = tl.arange(0, LANES)[None, :]
+    pointers = rows[:, None] + lanes.to(tl.int64) * class_stride
+    # Only the last tiles need a mask.
+    WHOLE: tl.constexpr = CLASSES - CLASSES % (LANES * STEPS)
+    for is_last in tl.static_range(2):
+        for begin in range(WHOLE * is_last, CLASSES if is_last else WHOLE, LANES * STEPS):
+            for step in tl.static_range(STEPS):
+                start = begin + step * LANES
+                is_class = lanes < (CLASSES - start if is_last else LANES)
+                tile = pointers + tl.cast(start, tl.int64) * class_stride
+                score, own_lane = _load(tile, inside[:, None] & is_class), truth[:, None] - start
+                size += tl.sum(tl.abs(score), 1)  # Only a NaN makes this one.
                 if TYPE == "probability":
-                    score = _clamped(score)
-                    squares += tl.sum(score * score, 1)
-                if TYPE == "logit":
-                    scale, odds = _odds(best, top), _odds(score, top[:, None])
-                    rest = rest * scale + tl.sum(odds, 1)
-                    squares = squares * scale * scale + tl.sum(odds * odds, 1)
-                is_tied = (score == ranked_own[:, None]) & (column < truth[:, None])
-                ahead += tl.sum(((score > ranked_own[:, None]) | is_tied).to(tl.int32), 1)
-            best = top
+                    least = tl.minimum(least, tl.min(score, 1))
+                if stats is not None:
+                    is_class &= lanes != own_lane
+                score = tl.where(is_class, score, _LEAST)
+                top = tl.max(score, 1)
+                first = start + tl.min(tl.where(score == top[:, None], lanes, LANES - 1), 1)
+                place, top = tl.where(top > best, first, place), tl.where(top > best, top, best)
+                if stats is not None:
+                    if TYPE == "probability":
+                        score = _clamped(score)
+                        squares += tl.sum(score * score, 1)
+                    if TYPE == "logit":
+                        scale, odds = _odds(best, top), _odds(score, top[:, None])
+                        rest = rest * scale + tl.sum(odds, 1)
+                        squares = squares * scale * scale + tl.sum(odds * odds, 1)
+                    is_tied = (score == ranked_own[:, None]) & (lanes < own_lane)
+                    ahead += tl.sum(((score > ranked_own[:, None]) | is_tied).to(tl.int32), 1)
+                best = top
     top = best
     if stats is not None:
         place = tl.where((own > best) | ((own == best) & (truth < place)), truth, place)
@@ -229,21 +233,8 @@ def labels_kernel(
 
     values = _load(truth + row, inside)
     own, is_ignored = _coded(values, codes, low, span, IGNORE)
-    states = tl.where((states == _COUNTED) & is_ignored, _IGNORED, states)
-    if SKIPS:
-        states = tl.where((states == _COUNTED) & (values != values), _MISSING, states)
-    _refuse(faults, _TRUTH, (states == _COUNTED) & (own < 0), row, values)
-    own = tl.maximum(own, 0)
-    predicted = own
-    if pred is not None:
-        given = _load(pred + row, inside)
-        predicted, is_ignored = _coded(given, codes, low, span, IGNORE)
-        if MISSES:
-            is_ignored = inside
-        predicted = tl.where(is_ignored & (predicted < 0), side - 1, predicted)
-        if SKIPS and not MISSES:
-            states = tl.where((states == _COUNTED) & (given != given), _MISSING, states)
-        _refuse(faults, _PRED, (states == _COUNTED) & (predicted < 0), row, given)
+    is_unknown, own = own < 0, tl.maximum(own, 0)
+    # Before any refusal, whose barrier would hold these loads back.
     if scores is not None:
         scores += offset + (run // middle) * outer_stride + (run % middle) * middle_stride
         rows = scores + within * inner_stride
@@ -255,6 +246,22 @@ def labels_kernel(
             decided, odd = _read_classes(
                 rows, class_stride, inside, own, stats, entry, CLASSES, TYPE, ROWS, LANES, STEPS
             )
+
+    states = tl.where((states == _COUNTED) & is_ignored, _IGNORED, states)
+    if SKIPS:
+        states = tl.where((states == _COUNTED) & (values != values), _MISSING, states)
+    _refuse(faults, _TRUTH, (states == _COUNTED) & is_unknown, row, values)
+    predicted = own
+    if pred is not None:
+        given = _load(pred + row, inside)
+        predicted, is_ignored = _coded(given, codes, low, span, IGNORE)
+        if MISSES:
+            is_ignored = inside
+        predicted = tl.where(is_ignored & (predicted < 0), side - 1, predicted)
+        if SKIPS and not MISSES:
+            states = tl.where((states == _COUNTED) & (given != given), _MISSING, states)
+        _refuse(faults, _PRED, (states == _COUNTED) & (predicted < 0), row, given)
+    if scores is not None:
         if pred is None:
             predicted = decided
         bad = odd != odd
