@@ -37,12 +37,11 @@ class ScoreTerms(NamedTuple, Generic[Values]):
 
 
 def row_stats(truth: NDArray[np.int32], scores: NDArray[np.floating], score_type: str) -> Floats:
-    from fourfold.kernels.deciding import argmax_rows
-    from fourfold.kernels.score_sums import read_stats
+    """Those of a row whose truth is negative mean nothing."""
+    from fourfold.kernels.class_stats import read_stats
 
-    tops, stats = np.empty(len(truth), np.uint32), np.empty((len(truth), STATS))
-    argmax_rows(scores.reshape(-1), scores.shape[1], tops)
-    read_stats(truth, tops, scores, score_type == "logit", score_type == "probability", stats)
+    stats = np.empty((len(truth), STATS))
+    read_stats(truth, scores, score_type == "logit", score_type == "probability", stats)
     return stats
 
 

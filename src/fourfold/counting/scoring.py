@@ -217,16 +217,19 @@ class ScoreRecorder:
             narrow = truth.view(np.int8) if truth.itemsize == 1 else truth.astype(np.int8)
         else:
             narrow = truth.astype(np.int32)
-        kept = None
+        kept, is_probability = None, self._score_type == "probability"
+        if self._keeps_stats and not is_probability:
+            # First, so that leaving rows out copies no scores.
+            scores = row_stats(narrow.view(np.int32), scores, self._score_type)
         if signed and len(truth) and narrow[narrow.argmin()] < 0:
             kept = np.flatnonzero(narrow >= 0)
             narrow, scores = narrow.take(kept), scores.take(kept, axis=0)
             weights = None if weights is None else weights.take(kept)
             groups = None if groups is None else groups.take(kept)
-        if self._score_type == "probability" and scores.size:
+        if is_probability and scores.size:
             scores = as_probabilities(scores, kept)
         codes = None if groups is None else groups.astype(np.int32)
-        if self._keeps_stats:
+        if self._keeps_stats and is_probability:
             scores = row_stats(narrow.view(np.int32), scores, self._score_type)
         return ScoredRows(narrow, scores, weights, codes)
 

@@ -6,7 +6,6 @@ from fourfold.kernels.runtime.dtypes import Bytes, Integer, Integers, Numbers, R
 from fourfold.kernels.runtime.intrinsics import (
     address_of,
     item_size,
-    load_at,
     on_stack,
     pointer_to,
     popcount,
@@ -182,10 +181,11 @@ def count_two_classes(truth: Integers, pred: Integers, out: Integers) -> int:
 
 @inline
 def _word(bits: Bytes, offset: int, word: int) -> Word:
-    at = address_of(bits) + 8 * word
+    # As a vector, which LLVM does not turn into a gather.
+    pair = load_lanes(pointer_to(np.uint64, address_of(bits) + 8 * word), 0, 2)
     # In two steps, since a shift by 64 is undefined.
-    above = load_at(np.uint64, at + 8) << np.uint64(1) << np.uint64(63 - offset)
-    return load_at(np.uint64, at) >> np.uint64(offset) | above
+    above = lane(pair, 1) << np.uint64(1) << np.uint64(63 - offset)
+    return lane(pair, 0) >> np.uint64(offset) | above
 
 
 @inline

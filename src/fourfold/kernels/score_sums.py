@@ -12,7 +12,7 @@ from fourfold.kernels.runtime.intrinsics import on_stack
 from fourfold.kernels.runtime.jit import greater, inline, kernel, lesser
 
 _HUGE = 1e300
-_BLOCK, _LANES = 1024, 64
+_BLOCK = 1024
 _EPSILON = float(np.finfo(np.float64).eps)
 _LEAST_LOSS, _GREATEST_LOSS = -math.log1p(-_EPSILON), -math.log(_EPSILON)
 
@@ -201,41 +201,6 @@ def class_losses(
         out_log_loss[row], out_brier[row], out_top[row] = line[own], squares, top
     for row in range(len(probabilities)):
         out_log_loss[row] = _log_loss(out_log_loss[row])
-
-
-@kernel
-def read_stats(
-    truth: Integers, tops: Integers, scores: Reals, logits: bool, shares: bool, out_stats: Reals
-) -> None:
-    """As `counting.row_stats` lists them. Each lane has its own sums, so loops vectorise."""
-    rivals, sums = on_stack(np.float64, _LANES), on_stack(np.float64, _LANES)
-    squares, classes = on_stack(np.float64, _LANES), scores.shape[1]
-    lanes = min(classes, _LANES)
-    for row in range(len(scores)):
-        line, own, first = scores[row], np.int64(truth[row]), np.int64(tops[row])
-        top, score, ahead = np.float64(line[first]), line[own], 0
-        for lane in range(lanes):
-            rivals[lane], sums[lane], squares[lane] = -np.inf, 0.0, 0.0
-        for start in range(0, classes, _LANES):
-            block = line[start : start + _LANES]
-            for lane in range(len(block)):
-                value, other = block[lane], start + lane
-                ahead += (value > score) | ((value == score) & (other < own))
-                rivals[lane] = greater(rivals[lane], -np.inf if other == own else np.float64(value))
-            for lane in range(len(block) if logits else 0):
-                odds = _exp(0.0 if block[lane] == top else np.float64(block[lane]) - top)
-                odds = 0.0 if start + lane == first else odds
-                sums[lane] += odds
-                squares[lane] += odds * odds
-            for lane in range(len(block) if shares else 0):
-                error = np.float64(block[lane]) - (1.0 if start + lane == own else 0.0)
-                squares[lane] += error * error
-        rival, others, squared = -np.inf, 0.0, 0.0
-        for lane in range(lanes):
-            rival = greater(rival, rivals[lane])
-            others, squared = others + sums[lane], squared + squares[lane]
-        out_stats[row, 0], out_stats[row, 1], out_stats[row, 2] = top, score, rival
-        out_stats[row, 3], out_stats[row, 4], out_stats[row, 5] = others, squared, ahead
 
 
 @kernel

@@ -230,7 +230,7 @@ def require_among(labels: Collection[Label | None], columns: Sequence[Label | No
 
 
 def common_layout(ours: ScoreLayout | None, theirs: ScoreLayout | None) -> ScoreLayout | None:
-    if ours is None or theirs is None or ours == theirs:
+    if ours is None or theirs is None or ours is theirs or ours == theirs:
         return ours or theirs
     raise FourfoldError(
         f"Some rows have {_describe(ours)} and others {_describe(theirs)}. "

@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from fourfold.errors import FourfoldError, listed, option, option_name, shown
@@ -121,6 +122,10 @@ class ScoreLayout:
     @property
     def columns(self) -> int:
         return 1 if self.single else len(self.classes)
+
+    @cached_property
+    def places(self) -> dict[Label | None, int]:
+        return {label: place for place, label in enumerate(self.classes)}
 
 
 def checked_settings(limits: Limits, *, labels: object = None, **given: Any) -> Settings:

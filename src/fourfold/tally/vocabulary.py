@@ -143,6 +143,8 @@ def _outside_layout(
     def meaning(label: Label | None) -> Label | None:
         return parse_label(label) if untyped and label is not None else label
 
+    if all(x in layout.places or x == settings.ignore for x in labels):
+        return None
     allowed = {meaning(label) for label in (*layout.classes, settings.ignore)} | {None}
     strays = [label for label in labels if meaning(label) not in allowed]
     if not strays:

@@ -9,7 +9,6 @@ from fourfold.counting.row_stats import ScoreTerms
 from fourfold.counting.scoring import ScoredRows, ScoreRecorder
 from fourfold.errors import RowError
 from fourfold.kinds.confusion.staging.counted_slice import CountedSlice
-from fourfold.kinds.confusion.staging.stage import class_places
 from fourfold.kinds.confusion.staging.staged import CountedRows
 from fourfold.limits import Limits
 from fourfold.tally.header import limits_for_scores
@@ -41,9 +40,7 @@ class ScoresOfSlices:
         recorder, models = ScoreRecorder(self._settings, limits, layout, bool(by)), []
         for model in (0, 1):
             try:
-                models.append(
-                    recorder.checked(*counted.scored_rows(class_places(layout), model)[:4])
-                )
+                models.append(recorder.checked(*counted.scored_rows(layout.places, model)[:4]))
             except RowError as error:
                 raise counted.score_fault(error, model) from None
         groups = len(counted.keys)

@@ -1,7 +1,6 @@
 """The heavy half of an update, which touches no counter's state and so needs no lock."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 
 import numpy as np
 
@@ -50,7 +49,7 @@ def stage_slices(
         if layout is not None and counted.labels:
             StagedSlices([counted]).require_fit(counted.labels, (), validator, layout)
             if recorder is not None:
-                scored = counted.scored_rows(class_places(layout))
+                scored = counted.scored_rows(layout.places)
                 is_first = not rows[0] and not layout.single
                 if is_first and settings.score_type == "logit" and look_like_softmax(scored[1]):
                     warn(logits_that_are_probabilities())
@@ -68,11 +67,6 @@ def stage_slices(
     return StagedSlices(
         slices, batch.by, layout, not undecided, batch.hints(settings, limits.labels)
     )
-
-
-@lru_cache(maxsize=4)
-def class_places(layout: ScoreLayout) -> dict[Label | None, int]:
-    return {label: place for place, label in enumerate(layout.classes)}
 
 
 def _truths(batch: UpdateArguments, validator: LabelValidator) -> Iterator[Label]:
