@@ -1,8 +1,9 @@
 """A tally whose last group column holds buckets of clusters, taken apart for reading."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import accumulate, groupby
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,12 @@ def without_buckets(tally: T) -> T:
     if CLUSTER not in header.by:
         return tally
     return _regrouped(tally, header.by[:-1], [key[:-1] for key in header.groups])
+
+
+def without_scores(tally: T) -> T:
+    """For the metrics of counts, which need not wait for sketches to merge."""
+    defaults: dict[str, Any] = {x.name: x.default for x in fields(tally) if x.name == "scores"}
+    return replace(tally, **defaults)
 
 
 def group_edges(header: Header) -> list[int]:

@@ -25,6 +25,7 @@ Ends: TypeAlias = tuple[float, float]
 Purpose: TypeAlias = Literal["headline", "summary", "groups", "charts", "gaps", "repr"]
 """Where metrics are shown: atop a report, in JSON, or in a table, chart or gap of groups."""
 
+_MOST_KEPT_GROUPS = 200
 NO_SQUARES = (
     "the squares of the weights were not kept: an earlier release counted them, they came as a "
     "matrix, or they lie beyond 1e±140. Count the rows again to get one"
@@ -165,11 +166,15 @@ class Reader(Protocol[T]):
 
     def spread(self, name: MetricName) -> Spread:
         """How much a value moves as each bucket of clusters is left out in turn."""
-        return jackknife([each.estimate(name) for each in self._replicates])
+        needs_scores = name.metric.needs in ("scores", "multilabel")
+        if needs_scores not in self._replicates:
+            tally = self.bucketed if needs_scores else buckets.without_scores(self.bucketed)
+            self._replicates[needs_scores] = list(map(type(self), buckets.each_left_out(tally)))
+        return jackknife([each.estimate(name) for each in self._replicates[needs_scores]])
 
     @cached_property
-    def _replicates(self) -> list[Self]:
-        return list(map(type(self), buckets.each_left_out(self.bucketed)))
+    def _replicates(self) -> dict[bool, list[Self]]:
+        return {}
 
     def require_certain(self, name: MetricName, *, each_group: bool = False) -> None:
         """Refuse where the bounds of `estimate` might not hold."""
@@ -186,7 +191,16 @@ class Reader(Protocol[T]):
         return buckets.group_edges(self.bucketed.header)
 
     def group(self, code: int) -> Self:
-        return type(self)(self.group_tally(code))
+        if not self.is_clustered or len(self.header.groups) > _MOST_KEPT_GROUPS:
+            return type(self)(self.group_tally(code))
+        # A page asks for each group many times, and its jackknife is dear.
+        if code not in self._groups:
+            self._groups[code] = type(self)(self.group_tally(code))
+        return self._groups[code]
+
+    @cached_property
+    def _groups(self) -> dict[int, Self]:
+        return {}
 
     def by_group(self, names: Sequence[MetricName]) -> dict[MetricName, Array]:
         """Each metric's value, low bound and high bound, in the shape (3, groups)."""
