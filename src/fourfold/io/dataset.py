@@ -20,9 +20,10 @@ from fourfold.io.columns import ColumnIndex, disagreements
 from fourfold.io.content import Content
 from fourfold.io.derived.cells import CellRules
 from fourfold.io.derived.clauses import Clause
-from fourfold.io.derived.filtering import UNREAD, groups_without_matches, met_column, met_flags
+from fourfold.io.derived.filtering import UNREAD, met_column, met_flags
 from fourfold.io.derived.items import item_path, items_at, sole_items
 from fourfold.io.derived.matching import matches
+from fourfold.io.derived.statistics import groups_without_matches
 from fourfold.io.formats.detect import TEXTUAL_FORMS, open_table
 from fourfold.io.formats.endings import FORMS
 from fourfold.io.locations import Location, find_files, is_location

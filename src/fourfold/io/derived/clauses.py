@@ -27,8 +27,8 @@ _TIME = re.compile(r"[0-9]{4}-(0[1-9]|1[0-2])|[0-9]{4}([-/])[0-9]{2}\2[0-9]{2}([
 class Bounds(NamedTuple):
     """The least and the greatest cell that equals a value, as a day has many instants."""
 
-    low: float | str
-    high: float | str
+    low: float | bytes
+    high: float | bytes
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,10 @@ class Clause:
     @property
     def orders(self) -> bool:
         return self.operator not in ("=", "!=")
+
+    @property
+    def takes_missing(self) -> bool:
+        return self.has_missing and self.operator == "="
 
     def numbers(self) -> list[Bounds]:
         """Raises ValueError for a value that is no number."""

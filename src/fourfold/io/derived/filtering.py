@@ -1,8 +1,9 @@
-"""Leaving out the rows that fail a clause: by a file's statistics, or else one by one."""
+"""Leaving out the rows that fail a clause, and accounting for them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,20 @@ from fourfold.errors import FourfoldError, option, shown
 from fourfold.inputs.arrow import items_in, numeric_dtype
 from fourfold.io.derived.cells import CellRules, Flags, entries_of, flags_by_row
 from fourfold.io.derived.clauses import Clause
-from fourfold.io.derived.matching import match_problem, matches, may_match
+from fourfold.io.derived.matching import match_problem, matches
 from fourfold.io.rows import REPEATS, ColumnBatch
-from fourfold.io.table import Array, CellFault, TableReader
-from fourfold.io.types import arrow_numbers, is_text, pooled_empty, takeable, without_dictionary
+from fourfold.io.table import Array, CellFault
+from fourfold.io.types import (
+    arrow_numbers,
+    arrow_strings,
+    pooled_empty,
+    takeable,
+    without_dictionary,
+)
 
 # Until the whole source is counted, a row that is left out has a reason that names its clause.
 FAILED, UNREAD = "filtered by {}", "unread for {}"
+_FEW_TEXTS = 256
 _NO_YES = arrow_numbers(np.arange(2, dtype=np.uint8))
 
 
@@ -25,15 +33,33 @@ def met_column(clause: Clause, column: Array, rules: CellRules) -> Array:
     """Whether each row meets the clause, as 1 or 0. It stays coded. Raises CellFault."""
     entries, codes = entries_of(column)
     if codes is not None and not codes.null_count:
-        is_met, is_fault = matches(clause, entries, rules)
-        if is_fault is None:
-            flags = arrow_numbers(is_met.view(np.uint8))
+        is_few = len(entries) <= _FEW_TEXTS and pa.types.is_string(entries.type)
+        flags = (
+            _of_texts(clause, tuple(entries.to_pylist()), rules)
+            if is_few
+            else _of_entries(clause, entries, rules)
+        )
+        if flags is not None:
             return pa.DictionaryArray.from_arrays(codes, flags, safe=False)
     is_met, is_fault = matches(clause, column, rules)
     if is_fault is not None:
         row = int(is_fault.argmax())
         raise CellFault(row, match_problem(clause, without_dictionary(column)[row], rules))
     return pa.DictionaryArray.from_arrays(arrow_numbers(is_met.view(np.uint8)), _NO_YES, safe=False)
+
+
+def _of_entries(clause: Clause, entries: Array, rules: CellRules) -> Array | None:
+    """None where one is a fault, which it takes the rows to place."""
+    is_met, is_fault = matches(clause, entries, rules)
+    return arrow_numbers(is_met.view(np.uint8)) if is_fault is None else None
+
+
+@lru_cache(256)
+def _of_texts(clause: Clause, texts: tuple[str | None, ...], rules: CellRules) -> Array | None:
+    """Batch after batch has the same few, and each of Arrow's calls lets go of the GIL."""
+    return _of_entries(
+        clause, arrow_strings([None if x is None else x.encode() for x in texts]), rules
+    )
 
 
 def met_flags(met: Array) -> Flags:
@@ -83,40 +109,6 @@ def _kept(column: Array, is_kept: Flags, count: int) -> Array:
     kept = pooled_empty(count + 1, values.dtype)
     copy_kept(values, is_kept.view(np.uint8), kept)
     return arrow_numbers(kept[:count].view(dtype))
-
-
-def groups_without_matches(
-    table: TableReader, position: int, clause: Clause, rules: CellRules
-) -> list[int]:
-    """The row groups in which, by the file's statistics, no row meets the clause."""
-    if not table.row_groups:
-        return []
-    kind = table.type_of(position)
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    # As stored, since a logical value may not fit Python's types, and a text may be cut short.
-    raw = pa.binary() if is_text(kind) else kind
-    checks = ("integer", "float32", "float64", "boolean", "date32", "timestamp")
-    if not is_text(kind) and not any(getattr(pa.types, f"is_{x}")(kind) for x in checks):
-        return []
-    takes_null = matches(clause, pa.nulls(1, kind), rules).is_met[0]
-    empty, ranged = [], {}
-    for group, found in enumerate(table.statistics(position)):
-        if found is None or takes_null:
-            continue
-        if found.has_null_count and found.null_count == table.row_groups[group]:
-            empty.append(group)
-        elif found.has_min_max:
-            try:
-                ranged[group] = (
-                    (found.min_raw, found.max_raw) if is_text(kind) else (found.min, found.max)
-                )
-            except (ValueError, OverflowError):
-                continue
-    if not ranged or not clause.values:
-        return empty
-    least, greatest = (pa.array(ends, raw) for ends in zip(*ranged.values(), strict=True))
-    is_possible = may_match(clause, least, greatest, rules)
-    return empty + [group for group, may in zip(ranged, is_possible, strict=True) if not may]
 
 
 def as_filtered(

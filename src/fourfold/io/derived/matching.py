@@ -21,7 +21,7 @@ from fourfold.io.derived.cells import (
 from fourfold.io.derived.clauses import Bounds, Clause
 from fourfold.io.table import Array
 from fourfold.io.times import time_problem
-from fourfold.io.types import arrow_strings, is_text
+from fourfold.io.types import arrow_strings
 
 _ORDERS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 
@@ -35,14 +35,14 @@ class Matches(NamedTuple):
 def matches(clause: Clause, column: Array, rules: CellRules) -> Matches:
     """A missing cell meets only a clause that asks for one. Raises where the type cannot do."""
     entries, codes = entries_of(column)
-    clause = _for_type(clause, entries.type)
+    clause = for_type(clause, entries.type)
     if clause.kind == "text":
         is_met, is_fault = _text_matches(clause, entries, rules)
     else:
         cells, bounds = _comparable(clause, entries, rules)
-        is_met, is_fault = _compared(clause.operator, cells.values, bounds), cells.is_odd
+        is_met, is_fault = compared(clause.operator, cells.values, bounds), cells.is_odd
         if cells.is_read is not None:
-            is_met = np.where(cells.is_read, is_met, _takes_missing(clause))
+            is_met = np.where(cells.is_read, is_met, clause.takes_missing)
         if cells.is_odd is not None and not clause.orders:
             # A word is plainly not the number or the day. An unclear 1,234 or 01/02/2026 may be.
             is_met[cells.is_odd] = clause.operator == "!="
@@ -50,7 +50,7 @@ def matches(clause: Clause, column: Array, rules: CellRules) -> Matches:
             is_fault = cells.is_odd & _fits(entries.cast(pa.string()), unclear)
     if is_fault is not None and not (is_fault := flags_by_row(is_fault, codes)).any():
         is_fault = None
-    return Matches(flags_by_row(is_met, codes, _takes_missing(clause)), is_fault)
+    return Matches(flags_by_row(is_met, codes, clause.takes_missing), is_fault)
 
 
 def match_problem(clause: Clause, cell: Any, rules: CellRules) -> str:
@@ -67,36 +67,7 @@ def match_problem(clause: Clause, cell: Any, rules: CellRules) -> str:
     )
 
 
-def may_match(clause: Clause, least: Array, greatest: Array, rules: CellRules) -> Flags:
-    """For each range of stored values, which have no nulls, False if no value in it can match."""
-    kind = least.type
-    clause = _for_type(clause, kind)
-    # Text is stored in the order of its letters, and a number's size decides its unit as a time.
-    is_in_order = {"text": is_text(kind), "time": is_temporal(kind)}.get(
-        clause.kind, not is_text(kind)
-    )
-    if not is_in_order or _takes_missing(clause) or (is_text(kind) and rules.text):
-        return np.ones(len(least), np.bool_)
-    if clause.kind == "text":
-        lows, highs = (np.array(x.cast(pa.binary()).to_pylist(), object) for x in (least, greatest))
-        bounds = [Bounds(x.encode(), x.encode()) for x in clause.values]  # type: ignore[arg-type]
-    else:
-        (lows, *_), bounds = _comparable(clause, least, rules)
-        highs = _comparable(clause, greatest, rules)[0].values
-    if clause.orders:
-        found = _compared(clause.operator, lows if "<" in clause.operator else highs, bounds)
-    elif clause.operator == "=":
-        found = np.any([(lows <= high) & (low <= highs) for low, high in bounds], axis=0)
-    else:
-        found = ~np.any([(low <= lows) & (highs <= high) for low, high in bounds], axis=0)
-    return np.asarray(found | (lows != lows) | (highs != highs))
-
-
-def _takes_missing(clause: Clause) -> bool:
-    return clause.has_missing and clause.operator == "="
-
-
-def _for_type(clause: Clause, kind: pa.DataType) -> Clause:
+def for_type(clause: Clause, kind: pa.DataType) -> Clause:
     """With its values as what a typed column holds."""
     is_number = any(
         getattr(pa.types, f"is_{x}")(kind) for x in ("integer", "floating", "decimal", "boolean")
@@ -134,7 +105,7 @@ def _comparable(clause: Clause, column: Array, rules: CellRules) -> tuple[CellVa
     return number_cells(column, rules.decimal), clause.numbers()
 
 
-def _compared(sign: str, values: np.ndarray, bounds: list[Bounds]) -> Flags:
+def compared(sign: str, values: np.ndarray, bounds: list[Bounds]) -> Flags:
     with np.errstate(over="ignore"):
         if sign in _ORDERS:
             [(low, high)] = bounds
@@ -173,7 +144,7 @@ def _text_matches(clause: Clause, column: Array, rules: CellRules) -> tuple[Flag
             f"name, set {option('not_missing', 'NA')}."
         )
     is_fault = _fits(text, r"^[+-]?\.?[0-9]") if clause.orders and not clause.is_quoted else None
-    return np.where(is_missing, _takes_missing(clause), is_met), is_fault
+    return np.where(is_missing, clause.takes_missing, is_met), is_fault
 
 
 def _fits(text: Array, pattern: str) -> Flags:
