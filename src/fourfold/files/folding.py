@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from fourfold.io.rows import REPEATS, ColumnBatch
 from fourfold.io.table import Array
-from fourfold.io.types import arrow_numbers, is_text
+from fourfold.io.types import arrow_codes, arrow_numbers, is_text
 
 LEAST_ROWS = 1 << 14
 _ROWS_A_CELL = 4
@@ -66,9 +66,7 @@ class _Repeats:
     def batch(self) -> ColumnBatch:
         cells = np.nonzero(self._held > 0)
         columns = {
-            key: pa.DictionaryArray.from_arrays(
-                arrow_numbers(codes.astype(np.int32)), pa.concat_arrays(values), safe=False
-            )
+            key: arrow_codes(codes.astype(np.int32), pa.concat_arrays(values))
             for key, codes, values in zip(self._keys, cells, self._values, strict=True)
         }
         columns[REPEATS] = arrow_numbers(self._held[cells])
@@ -130,15 +128,13 @@ def _is_coded(array: Array) -> bool:
 
 def _place_of_codes(array: Array) -> tuple[int, int, int]:
     width = array.type.bit_width // 8
-    return array.indices.buffers()[1].address + array.offset * width, width, len(array.dictionary)
+    return array.buffers()[1].address + array.offset * width, width, len(array.dictionary)
 
 
 def _rows_of(batch: ColumnBatch, rows: np.ndarray, repeats: np.ndarray) -> ColumnBatch:
     """By NumPy, which spares the process the import of Arrow's kernels."""
     columns = {
-        key: pa.DictionaryArray.from_arrays(
-            arrow_numbers(array.indices.to_numpy()[rows]), array.dictionary, safe=False
-        )
+        key: arrow_codes(array.indices.to_numpy()[rows], array.dictionary)
         for key, array in batch.columns.items()
     }
     columns[REPEATS] = arrow_numbers(repeats)

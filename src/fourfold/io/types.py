@@ -50,6 +50,15 @@ def arrow_numbers(values: np.ndarray, is_valid: np.ndarray | None = None) -> Arr
     return pa.Array.from_buffers(kind, len(values), [_bitmap(is_valid), data])
 
 
+def arrow_codes(
+    codes: np.ndarray, dictionary: Array, is_valid: np.ndarray | None = None, ordered: bool = False
+) -> Array:
+    """A dictionary array, without a copy or a check. The codes must be contiguous."""
+    kind = pa.dictionary(pa.from_numpy_dtype(codes.dtype), dictionary.type, ordered)
+    buffers = [_bitmap(is_valid), pa.py_buffer(codes)]
+    return pa.DictionaryArray.from_buffers(kind, len(codes), buffers, dictionary)
+
+
 def pooled_empty(length: int, dtype: DTypeLike) -> np.ndarray:
     """Like `numpy.empty`, from Arrow's pool, which reuses pages where malloc would fault anew."""
     return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)

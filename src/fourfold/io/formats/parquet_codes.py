@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fourfold.io.table import Array
-from fourfold.io.types import arrow_numbers, arrow_text, is_text, pooled_empty
+from fourfold.io.types import arrow_codes, arrow_numbers, arrow_text, is_text, pooled_empty
 from fourfold.kernels import parquet_pages as pages
 from fourfold.kernels.parquet_pages import MOST_LABELS, SPARE
 
@@ -87,9 +87,7 @@ class CodedColumn:
             labels, is_valid = null, codes != null
         if self._dictionary is None or len(self._dictionary) != labels:
             self._dictionary = self._first_labels(labels, null)
-        return pa.DictionaryArray.from_arrays(
-            arrow_numbers(codes, is_valid), self._dictionary, ordered=self._is_ordered, safe=False
-        )
+        return arrow_codes(codes, self._dictionary, is_valid, self._is_ordered)
 
     def _first_labels(self, count: int, null: int) -> Array:
         is_valid = np.arange(count) != null if null >= 0 else None

@@ -5,10 +5,9 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from fourfold.io.table import Array
-from fourfold.io.types import arrow_numbers, arrow_text, pooled_empty
+from fourfold.io.types import arrow_codes, arrow_text, pooled_empty
 from fourfold.kernels.text.cells import MOST_TEXTS, code_cells
 
 
@@ -26,8 +25,7 @@ class CodedCells(NamedTuple):
         dictionary = arrow_text(np.array([0, *accumulate(map(len, texts))], np.int32), joined)
         if not joined.isascii():
             dictionary.validate(full=True)
-        indices = arrow_numbers(self.codes, is_valid)
-        return pa.DictionaryArray.from_arrays(indices, dictionary, safe=False)
+        return arrow_codes(self.codes, dictionary, is_valid)
 
 
 def coded_cells(
