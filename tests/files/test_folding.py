@@ -19,7 +19,7 @@ from fourfold.io.text import blocks
 def small_batches(monkeypatch):
     monkeypatch.setattr(folding, "LEAST_ROWS", 1)
     monkeypatch.setattr(parquet, "KERNELS_FROM_ROWS", 0)
-    monkeypatch.setattr(parquet, "_BATCH_ROWS", 500)
+    monkeypatch.setattr(parquet, "_BATCH_CODES", 1500)
     monkeypatch.setattr(parquet, "_PART_ROWS", 1000)
     monkeypatch.setattr(blocks, "BATCH_BYTES", 1 << 15)
 

@@ -28,6 +28,7 @@ TYPES = [pa.int8(), pa.uint8(), pa.int32(), pa.uint32(), pa.int64(), pa.uint64()
 def small_windows(monkeypatch):
     monkeypatch.setattr(parquet, "KERNELS_FROM_ROWS", 0)
     monkeypatch.setattr(parquet, "_BATCH_ROWS", 700)
+    monkeypatch.setattr(parquet, "_BATCH_CODES", 1400)
     monkeypatch.setattr(parquet_codes, "_WINDOW_BYTES", 600)
 
 

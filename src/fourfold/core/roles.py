@@ -7,6 +7,7 @@ import numpy as np
 from fourfold.counting.accumulator import Accumulator
 from fourfold.counting.clusters import with_clusters
 from fourfold.errors import FourfoldError, listed, option
+from fourfold.inputs.arrow import items_in
 from fourfold.inputs.columns import GivenColumns
 from fourfold.io.plan import Plan
 from fourfold.io.rows import REPEATS, BatchStream, ColumnBatch
@@ -65,7 +66,7 @@ class ColumnRoles(Generic[T]):
         for ids in self.plan.columns(batch, "cluster").values():
             by = with_clusters(by, ids, threads=1)
         if REPEATS in batch.columns:
-            given["repeats"] = batch.columns[REPEATS].to_numpy()
+            given["repeats"] = items_in(batch.columns[REPEATS], np.int64)
         return GivenColumns(**given, by=by)
 
     def several(self, role: str, columns: dict[str, Any]) -> object:

@@ -11,6 +11,7 @@ from math import prod
 import numpy as np
 import pyarrow as pa
 
+from fourfold.inputs.arrow import items_in
 from fourfold.io.rows import REPEATS, ColumnBatch
 from fourfold.io.table import Array
 from fourfold.io.types import arrow_codes, arrow_numbers, is_text
@@ -134,7 +135,7 @@ def _place_of_codes(array: Array) -> tuple[int, int, int]:
 def _rows_of(batch: ColumnBatch, rows: np.ndarray, repeats: np.ndarray) -> ColumnBatch:
     """By NumPy, which spares the process the import of Arrow's kernels."""
     columns = {
-        key: arrow_codes(array.indices.to_numpy()[rows], array.dictionary)
+        key: arrow_codes(items_in(array, f"u{array.type.bit_width // 8}")[rows], array.dictionary)
         for key, array in batch.columns.items()
     }
     columns[REPEATS] = arrow_numbers(repeats)

@@ -16,6 +16,8 @@ from fourfold.io.types import ArrowTable, is_text, leaves
 KERNELS_FROM_ROWS = 1 << 18
 _PART_ROWS = 1 << 22
 _BATCH_ROWS, _BATCH_VALUES = 1 << 19, 1 << 21
+# Codes are small, and the fewer their batches, the less Python runs between the kernels.
+_BATCH_CODES = 1 << 22
 _DICTIONARY_ENCODINGS = {"RLE_DICTIONARY", "PLAIN_DICTIONARY"}
 _Picks = Sequence[Pick]
 _Chunks = Mapping[int, Sequence[pq.ColumnChunkMetaData]]
@@ -125,7 +127,7 @@ class ParquetTable(ArrowTable):
                 read = dict(zip(others, arrays, strict=True))
                 yield [coded[x].take(len(arrays[0])) if x in coded else read[x] for x in picks]
         else:
-            for rows in _batch_sizes(sizes):
+            for rows in _batch_sizes(sizes, max(_BATCH_CODES // len(picks), 1)):
                 yield [coded[pick].take(rows) for pick in picks]
 
     def _with_arrow(
@@ -165,16 +167,17 @@ def _is_ordered(kind: pa.DataType) -> bool:
     return pa.types.is_dictionary(kind) and bool(kind.ordered)
 
 
-def _batch_sizes(groups: list[int]) -> Iterator[int]:
-    """Batches that end where row groups do, so that no page is left over for the next."""
+def _batch_sizes(groups: list[int], most: int) -> Iterator[int]:
+    """Batches that end where row groups do, if they can, so that no page is left for the next."""
     held = 0
     for rows in groups:
-        held += rows
-        while held >= _BATCH_ROWS:
-            yield (size := min(held, 2 * _BATCH_ROWS))
-            held -= size
-    if held:
-        yield held
+        if held and held + rows > most:
+            yield held
+            held = 0
+        whole, rest = divmod(rows - 1, most)
+        yield from [most] * whole
+        held += rest + 1
+    yield held
 
 
 def _open(file: pa.NativeFile, pre_buffer: bool = False, **options: object) -> pq.ParquetReader:
