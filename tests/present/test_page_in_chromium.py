@@ -3,8 +3,9 @@
 import shutil
 from functools import cache
 
+import numpy as np
 import pytest
-from support import pictured
+from support import pictured, review_marks
 
 pytestmark = pytest.mark.integration
 
@@ -14,8 +15,17 @@ PAGES = {
     "thousand": lambda: pictured.classes(1000, 6000),
     "awkward": lambda: pictured.classes([*pictured.AWKWARD, "a/long/path/" * 9]),
     "comparison": pictured.comparison,
+    "weeks": lambda: review_marks.scored_rows(np.random.default_rng(0), 3_000, fault="trend"),
 }
 SCREENS = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 375, "height": 700}}
+
+BROKEN_WORDS = """cells => cells.flatMap(({firstChild: text}) =>
+    [...(text?.data ?? "").matchAll(/[\\w-]+/g)].filter(word => {
+        const range = new Range();
+        range.setStart(text, word.index);
+        range.setEnd(text, word.index + word[0].length);
+        return range.getClientRects().length > 1;
+    }).map(word => word[0]))"""
 
 
 @cache
@@ -69,9 +79,10 @@ def test_it_fits_the_screen(visit, name, screen, tmp_path):
     page = visit(name, screen)
     page.screenshot(path=tmp_path / f"{name}-{screen}.png", full_page=True)
     assert page.evaluate("document.documentElement.scrollWidth") == SCREENS[screen]["width"]
-    assert page.evaluate("document.documentElement.scrollHeight") < 10_000
+    assert page.evaluate("document.documentElement.scrollHeight") < 13_000
     spilling = "cards => cards.filter(x => x.scrollWidth > x.clientWidth).map(x => x.innerText)"
     assert page.locator(".card").evaluate_all(spilling) == []
+    assert page.locator("td.word, .tile h3").evaluate_all(BROKEN_WORDS) == []
     assert len(html_of(name)) < 1_000_000
 
 

@@ -145,7 +145,8 @@ def test_every_format_opens_with_the_rows():
     s = counted([0, 1, None, 9, 9], [0, 0, 1, 1, 1], missing="skip", ignore=9)
     for format, mark in (("text", ""), ("markdown", "## ")):
         assert render(s, format).startswith(
-            f"{mark}Classification report\n\n5 rows read, 2 counted, 3 skipped (2 ignored, 1 missing)"
+            f"{mark}Classification report\n\n"
+            "5 rows read, 2 counted, 3 skipped (2 ignored, 1 missing)"
         )
     assert render(s, "json").startswith('{"rows": 2, "skipped": {"ignored": 2, "missing": 1}')
     assert render(s, "csv").startswith(

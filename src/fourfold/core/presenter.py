@@ -8,7 +8,8 @@ from typing import ClassVar, Generic
 from fourfold.core import group_views
 from fourfold.core.reader import R
 from fourfold.core.review import views
-from fourfold.core.review.trend import trend_chart
+from fourfold.core.review.baseline import changes_from
+from fourfold.core.review.trend import trend_charts
 from fourfold.core.wording import (
     Remark,
     interval_title,
@@ -25,7 +26,7 @@ from fourfold.present.data import Summary, json_pairs
 from fourfold.present.page import Part, Section, Tile
 
 TILES, GROUPS_DRAWN = 5, 15
-CHARTS, _MOST_CLASSES_ONE_BY_ONE = 4, 200
+_GROUP_CHARTS, _MOST_CLASSES_ONE_BY_ONE = 4, 200
 
 
 @dataclass(frozen=True)
@@ -172,12 +173,16 @@ class Presenter(Generic[R]):
         """What comes between those and the groups."""
         return [Section("", [self.metric_table()])]
 
-    def trend_chart(self, name: MetricName, baseline: float = math.nan) -> LineChart:
-        return trend_chart(self.reader, name, self.level, baseline, self.subject(name))
+    def trend_charts(self, names: Sequence[MetricName]) -> Iterator[LineChart]:
+        before = {}
+        if self.baseline is not None and not views.columns_besides_time(self.reader.header):
+            changes = changes_from(self.reader, self.baseline, names, None)
+            before = {name: change.before for name, change in changes.items()}
+        return trend_charts(self.reader, {x: self.subject(x) for x in names}, self.level, before)
 
     def group_charts(self) -> Iterator[Part]:
         names = group_views.rates(self.chosen or self.reader.defaults("charts"))
-        for name in names[:CHARTS]:
+        for name in names[:_GROUP_CHARTS]:
             yield group_views.group_chart(self.reader, name, GROUPS_DRAWN, self.level)
 
     # The summary

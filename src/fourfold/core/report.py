@@ -1,14 +1,13 @@
 """The one report, page and explanation, which each kind's presenter fills in."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 from fourfold.core.gates import Gates, gate_blocks, gate_records
-from fourfold.core.presenter import CHARTS, Presenter
+from fourfold.core.presenter import Presenter
 from fourfold.core.review import views
-from fourfold.core.review.baseline import baseline_blocks, changes_from
+from fourfold.core.review.baseline import baseline_blocks
 from fourfold.core.review.findings import findings_of, nothing_found
 from fourfold.core.summary import summarize
 from fourfold.core.wording import RemarkKind
@@ -22,7 +21,7 @@ from fourfold.tally.header import MOST_SOURCES
 AnyPresenter: TypeAlias = Presenter[Any]
 
 FORMATS = ("text", "json", "csv", "markdown")
-_GROUPS_ON_A_PAGE, _CROSSED_CHARTS = 200, 2
+_GROUPS_ON_A_PAGE, _TREND_CHARTS, _CROSSED_CHARTS = 200, 4, 2
 _TONES: dict[RemarkKind, str] = {"failed": "failed", "improvement": "passed", "untested": ""}
 
 
@@ -160,7 +159,10 @@ def _sections(presenter: AnyPresenter) -> list[Section]:
     over_time: list[Part] = []
     by_group: list[Part] = []
     if periods is not None:
-        over_time += _trend_charts(periods, both)
+        over_time += periods.trend_charts(periods.tile_names()[:_TREND_CHARTS])
+        if both is not None:
+            names = both.chosen or both.reader.defaults("charts")
+            over_time += both.trend_charts(names[:_CROSSED_CHARTS])
         tables = [table for each in filter(None, (periods, both)) for table in _group_tables(each)]
         over_time += _with_legend(tables)
     if groups is not None:
@@ -174,18 +176,6 @@ def _sections(presenter: AnyPresenter) -> list[Section]:
         Section("Groups", by_group),
         Section("In plain words", [Glossary(presenter.explanation())]),
     ]
-
-
-def _trend_charts(periods: AnyPresenter, both: AnyPresenter | None) -> Iterator[Part]:
-    names, before = periods.tile_names()[:CHARTS], {}
-    if periods.baseline is not None:
-        changes = changes_from(periods.reader, periods.baseline, names, None)
-        before = {name: change.before for name, change in changes.items()}
-    for name in names:
-        yield periods.trend_chart(name, before.get(name, math.nan))
-    if both is not None:
-        for name in (both.chosen or both.reader.defaults("charts"))[:_CROSSED_CHARTS]:
-            yield both.trend_chart(name)
 
 
 def _with_level(presenter: AnyPresenter, for_page: bool) -> AnyPresenter:

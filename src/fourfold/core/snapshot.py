@@ -296,7 +296,7 @@ class TrendPlots(Generic[R]):
         reader = presenter.reader if groups else views.over_time(presenter.reader)
         level = optional_level(level) if presenter.JUDGES else None
         presenter = replace(presenter, reader=reader or presenter.reader, level=level)
-        return draw_lines(presenter.trend_chart(presenter.headline[0]), ax)
+        return draw_lines(next(presenter.trend_charts(presenter.headline[:1])), ax)
 
 
 def reader_of(snapshot: BaseSnapshot[R]) -> R:

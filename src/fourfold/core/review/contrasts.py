@@ -83,6 +83,11 @@ def _contrast(
     rows = np.bincount(sides, reader.tally.group_rows(), 2)
     if rows[:2].min() < LEAST_ROWS:
         return None
+    if reader.is_clustered:
+        # Clusters are slow to read, and can only take away from what independent rows would show.
+        first_look = _contrast(type(reader)(reader.tally), name, code, sides, level)
+        if first_look is None or abs(first_look.harm) <= 1:
+            return None
     split = views.regrouped_reader(reader, ("side",), [(side,) for side in sides.tolist()])
     part, rest = strict_measures(split, name, level, [_PART, _REST]).values()
     difference = part.minus(rest)

@@ -1,5 +1,8 @@
 """A metric over time, as a chart."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
 import numpy as np
 
 from fourfold.core import slices
@@ -8,22 +11,41 @@ from fourfold.core.review import views
 from fourfold.core.wording import group_name, interval_note
 from fourfold.errors import FourfoldError, option
 from fourfold.inputs.labels import GroupKey
+from fourfold.metrics.counts import Array
 from fourfold.metrics.names import MetricName
 from fourfold.present.charts import COLOURS, Line, LineChart
 from fourfold.tally.vocabulary import ordered_groups
 
-_MOST_PERIODS, _MOST_RESAMPLED, _TICKS = 500, 400, 4
+_MOST_PERIODS, _MOST_RESAMPLED, _TICKS = 500, 200, 4
 
 
-def trend_chart(
-    reader: AnyReader, name: MetricName, level: float | None, baseline: float, subject: str
-) -> LineChart:
-    """One line or, if the periods are crossed with groups, one for each of the largest."""
-    header, periods = reader.header, views.periods_of(reader.header)
-    if periods is None:
+def trend_charts(
+    reader: AnyReader,
+    subjects: Mapping[MetricName, str],
+    level: float | None,
+    baseline: Mapping[MetricName, float],
+) -> Iterator[LineChart]:
+    """Each has one line or, if the periods are crossed with groups, one for each of the largest."""
+    if views.periods_of(reader.header) is None:
         raise FourfoldError(
             f"A trend needs periods. Count with {option('time')} and {option('every')}."
         )
+    names, slow_too = [*subjects], len(reader.header.groups) <= _MOST_RESAMPLED
+    intervals = {} if level is None else slices.group_intervals(reader, names, level, slow_too)
+    for name, (values, _, _) in reader.by_group(names).items():
+        ends = intervals.get(name, np.full((len(values), 2), np.nan))
+        note = interval_note(level if name in intervals else None)
+        chart = _chart(reader, np.column_stack([values, ends]), subjects[name], note)
+        if np.isfinite(before := baseline.get(name, np.nan)):
+            guide = Line("baseline", np.array(chart.x_range), np.full(2, before))
+            chart = replace(chart, guide=guide)
+        yield chart
+
+
+def _chart(reader: AnyReader, values: Array, subject: str, note: str) -> LineChart:
+    """`values` has each group's value and the ends of its interval."""
+    header, periods = reader.header, reader.header.hints.periods
+    assert periods is not None
     every_period = views.timeline(reader)
     drawn = dict([*every_period.items()][-_MOST_PERIODS:])
     series: dict[GroupKey, list[int]] = {}
@@ -32,10 +54,6 @@ def trend_chart(
             series.setdefault(key[1:], []).append(code)
     rows = reader.tally.group_rows()
     largest = sorted(series, key=lambda key: -rows[series[key]].sum())[: len(COLOURS)]
-    values, ends = reader.by_group([name])[name][0], None
-    if level is not None:
-        slow_too = len(header.groups) <= _MOST_RESAMPLED
-        ends = slices.group_intervals(reader, [name], level, slow_too).get(name)
 
     origin = next(iter(drawn.values()))
     length, lines = origin.end - origin.start, []
@@ -45,9 +63,8 @@ def trend_chart(
         for code in series[key]:
             period = drawn[header.groups[code][0]]
             points += [[np.nan] * 5] * (reached not in (None, period.start))
-            low, high = (np.nan, np.nan) if ends is None else ends[code]
             place, reached = (period.start - origin.start) / length, period.end
-            points.append([place, values[code], low, high, period.is_partial])
+            points.append([place, *values[code], period.is_partial])
         x, y, low, high, partial = np.array(points, np.float64).T
         legend = group_name(key) if key else "all rows"
         lines.append(Line(legend, x, y, len(drawn) <= 60, (low, high), partial == 1))
@@ -59,22 +76,10 @@ def trend_chart(
     noun, title = views.period_noun(periods), f"{subject} over time"
     if columns := views.columns_besides_time(header):
         title += f", by {', '.join(columns)}"
-    notes = [f"Each {noun}{interval_note(None if ends is None else level)}."]
+    notes = [f"Each {noun}{note}."]
     if len(largest) < len(series):
         notes.append(f"These are the {len(largest)} largest of {len(series):,} groups.")
     if len(drawn) < len(every_period):
         notes.append(f"These are the latest {len(drawn):,} of {len(every_period):,} {noun}s.")
-    guide = None
-    if np.isfinite(baseline):
-        guide = Line("baseline", np.array(x_range), np.full(2, baseline))
-    return LineChart(
-        title,
-        f"Start of the {noun} ({periods.timezone})",
-        subject,
-        lines,
-        " ".join(notes),
-        guide,
-        x_range,
-        None,
-        marks,
-    )
+    x_title, caption = f"Start of the {noun} ({periods.timezone})", " ".join(notes)
+    return LineChart(title, x_title, subject, lines, caption, None, x_range, None, marks)
