@@ -157,8 +157,10 @@ def _over_time(presenter: Presenter[Any], risk: float) -> Iterator[Remark]:
     level = 1 - risk / len(names) / (2 * is_timed.sum() - 1)
     turns = [x for name in names if (x := contrasts.turning_point(periods, name, level))]
     dips = [x for n in names for x in islice(contrasts.weak_groups(periods, n, level, is_timed), 1)]
-    # Beside a bad spell, the time after it looks like an improvement.
-    worse = [turn for turn in turns if turn.harm > 0] + dips
+    # The end of a bad spell looks like an improvement, and the time before one like a bad spell.
+    worse = [turn for turn in turns if turn.harm > 0] + [
+        dip for dip in dips if not any(x.code > dip.code and -x.harm > dip.harm for x in turns)
+    ]
     if not (found := sorted(worse or turns, key=lambda each: -abs(each.harm))):
         return
     lead, hint = found[0], periods.header.hints.periods
