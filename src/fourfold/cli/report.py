@@ -67,7 +67,7 @@ def _report_on_monitors(saved: list[Path], output: ReviewFlags) -> int:
     with redirect_stdout(io.StringIO()) as of_total:
         status = show(readout.total, replace(output, html=None))
     if output.html is not None:
-        page = monitor_page(locked, names, title=vars(output).get("title"))
+        page = monitor_page(locked, names, title=output.title)
         write_atomically(output.html, page.encode(errors="replace"))
     if output.format == "json":
         total = json.loads(of_total.getvalue())

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from fourfold.core.snapshot import AnySnapshot, MetricSnapshot, reader_of
+from fourfold.core.report import summary_of
+from fourfold.core.snapshot import AnySnapshot, MetricSnapshot, presenter_of, reader_of
 from fourfold.errors import FourfoldError
 from fourfold.io.times import length_text
 from fourfold.live.alerting.alert import moment
@@ -14,7 +15,7 @@ from fourfold.live.settings import MonitorSettings
 from fourfold.live.status import Readout, Status, listed_metrics, shown_metrics
 from fourfold.live.window_view import value_or_nan
 from fourfold.live.windows.spec import SECOND
-from fourfold.metrics.names import MetricName
+from fourfold.metrics.names import MetricName, Names
 from fourfold.present import blocks
 from fourfold.present.blocks import Block, counted, label_text, number, opening, percent
 from fourfold.present.data import Summary
@@ -157,7 +158,9 @@ def as_plain(settings: MonitorSettings, readout: Readout, names: Sequence[Metric
 
 def _as_dict(snapshot: MetricSnapshot[Any], names: Sequence[MetricName]) -> Summary:
     """A metric that these rows cannot give, as for a label that has left, is null."""
-    found = snapshot.to_dict(answered(snapshot, names) or (["rows"] if names else None))
+    chosen: Names = answered(snapshot, names) or (["rows"] if names else None)
+    # A stream is looked at again and again, which tests of significance do not allow for.
+    found = summary_of(presenter_of(snapshot, chosen), with_findings=False)
     if names:
         found["metrics"] = {str(x): found["metrics"].get(str(x)) for x in names}
     return found
