@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partialmethod
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from fourfold.core.counter import unchecked_snapshot
+from fourfold.core.counter import accumulator_of, tally_of, unchecked_snapshot
 from fourfold.errors import FourfoldError, listed, option, require, shown, warn
 from fourfold.inputs.arrays import on_a_device
+from fourfold.kinds.confusion.accumulator import ConfusionAccumulator
 from fourfold.kinds.confusion.counter import ConfusionCounter
+from fourfold.kinds.confusion.snapshot import Snapshot
 from fourfold.signs import OneHotSigns
+from fourfold.tally.cells import Cells
 from fourfold.training import EpochMetrics, switched_kind
 
 if not TYPE_CHECKING and not find_spec("pytorch_lightning"):
@@ -26,6 +30,7 @@ __all__ = ["LogMetrics"]
 
 _ARGUMENTS = ("truth", "pred", "scores", "weights", "by", "cluster")
 _STAGES = ("train", "val", "test")
+_FEW_LABELS = 128
 # Each of the two packages accepts only callbacks that descend from its own class.
 _PACKAGES = [
     import_module(name)
@@ -141,9 +146,11 @@ class LogMetrics(*(package.Callback for package in _PACKAGES)):  # type: ignore[
         if "truth" in given:
             if loader not in counters:
                 counters[loader] = self._metrics.new_counter()
-            _update(counters[loader], given)
             if self._on_step and _is_step_wanted(trainer, given):
-                self._log_step(stage, trainer, pl_module, loader, given)
+                snapshot = self._count_step(counters[loader], given)
+                self._log_step(stage, trainer, pl_module, loader, snapshot)
+            else:
+                _update(counters[loader], given)
         elif "pred" in given or "scores" in given:
             key = self._keys["truth"]
             raise FourfoldError(f'A {stage} step returned predictions but no "{key}". Add it.')
@@ -152,17 +159,26 @@ class LogMetrics(*(package.Callback for package in _PACKAGES)):  # type: ignore[
     on_validation_batch_end = partialmethod(_count, "val")
     on_test_batch_end = partialmethod(_count, "test")
 
-    def _log_step(
-        self, stage: str, trainer: Any, module: Any, loader: int, given: dict[str, Any]
-    ) -> None:
+    def _count_step(self, epoch: Any, given: dict[str, Any]) -> Any:
+        """Add the batch to the epoch, and return its own snapshot.
+
+        Signs of a slip are for the epoch's snapshot to look for, since one batch may mislead.
+        """
+        before = tally_of(epoch) if _is_quick_to_subtract(epoch, given) else None
+        _update(epoch, given)
+        if before and not before.weighted:
+            after = tally_of(epoch)
+            if after.header.labels == before.header.labels:
+                return Snapshot(replace(after, cells=_added(before.cells, after.cells)))
         counter = self._step_counter = self._step_counter or self._metrics.new_counter()
         counter.reset()
         _update(counter, given | {"by": None, "cluster": None})
+        return unchecked_snapshot(counter)
+
+    def _log_step(self, stage: str, trainer: Any, module: Any, loader: int, snapshot: Any) -> None:
         names = [stage]
         if stage != "train":
             names = _loaders_of(stage, getattr(trainer, f"{stage}_dataloaders"))[loader][0]
-        # Signs of a slip are for the epoch's snapshot to look for, since one batch may mislead.
-        snapshot = unchecked_snapshot(counter)
         values = self._metrics.values(snapshot, f"{self._prefix}{names[0]}/", of_step=True)
         for key, value in values.items():
             shown_as = {"prog_bar": self._prog_bar, "add_dataloader_idx": False}
@@ -224,6 +240,22 @@ def _is_step_wanted(trainer: Any, given: dict[str, Any]) -> bool:
     if not (trainer.training and on_a_device(given.get("scores", given.get("pred")))):
         return True
     return bool(trainer._logger_connector.should_update_logs)  # noqa: SLF001 (no public twin)
+
+
+def _is_quick_to_subtract(counter: Any, given: dict[str, Any]) -> bool:
+    """For a few classes that are all known, that costs a third of counting a batch afresh."""
+    held = accumulator_of(counter)
+    if not isinstance(held, ConfusionAccumulator) or held.settings.score_type or held.by:
+        return False
+    are_known = held.settings.labels is not None or (held.layout and not held.layout.single)
+    is_plain = given.keys() <= {*_ARGUMENTS[:3]} and not any(map(on_a_device, given.values()))
+    return bool(are_known) and is_plain and len(held.labels) <= _FEW_LABELS
+
+
+def _added(before: Cells, after: Cells) -> Cells:
+    rows = after.rows.copy()
+    rows[after.keys.searchsorted(before.keys)] -= before.rows
+    return Cells(after.keys, rows).where(rows > 0)
 
 
 def _update(counter: Any, given: dict[str, Any]) -> None:

@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -233,3 +234,33 @@ def test_the_older_import(runs, tmp_path):
     assert trainer.validate(Module(), runs.DataLoader([0]), verbose=False) == [
         {"val/accuracy": 0.5}
     ]
+
+
+@pytest.mark.parametrize(("settings", "key"), [({}, "scores"), ({"labels": 5}, "pred")])
+def test_a_step_has_the_values_of_its_batch_alone(runs, settings, key):
+    names = ["f1.macro", "recall[*]", "balanced_accuracy", "mcc", "rows"]
+    settings, random, logged = settings | {"ignore": -1}, np.random.default_rng(0), {}
+    metrics = runs.LogMetrics(names, on_step=True, **settings)
+    trainer = SimpleNamespace(sanity_checking=False, training=True)
+    module = SimpleNamespace(log=lambda key, value, **_: logged.update({key: value}))
+    for at, size in enumerate([3, 40, 2, 1, 7, 40, 5, 5]):
+        scores, truth = random.random((size, 5)), random.integers(-1, 5 * (size > 1), size)
+        batch = {"truth": truth, key: scores if key == "scores" else scores.argmax(1)}
+        batch |= {"weights": random.random(size)} if at == 6 else {}
+        steps = []
+        for callback in (metrics, runs.LogMetrics(names, on_step=True, **settings)):
+            logged.clear()
+            callback.on_train_batch_end(trainer, module, batch, None, at * (callback is metrics))
+            steps.append({key: value for key, value in logged.items() if not math.isnan(value)})
+        assert steps[0] == steps[1]
+
+
+def test_a_step_may_name_its_clusters(runs):
+    truth, pred = np.random.default_rng(0).integers(0, 2, (2, 200))
+    given = {"truth": truth, "pred": pred, "cluster": np.arange(200) // 4}
+    metrics, counter = runs.LogMetrics("accuracy", on_step=True), ff.ConfusionCounter()
+    runs.validate(metrics, **{key: column.tolist() for key, column in given.items()})
+    counter.update(**given)
+    assert metrics.last_snapshots["val"].interval("accuracy") == counter.snapshot().interval(
+        "accuracy"
+    )
