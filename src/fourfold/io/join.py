@@ -1,4 +1,8 @@
-"""Joining sources by id. DuckDB does it, on disk where memory would not do."""
+"""Joining sources by id. DuckDB does it, on disk where memory would not do.
+
+It joins on a key of two words, as a monitor does: a whole number and 0, or a 127-bit hash of any
+other id. So long ids take no more room than short ones, and their text is read only for messages.
+"""
 
 import tempfile
 from collections import Counter
@@ -14,10 +18,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fourfold.errors import FourfoldError, listed, option, require
+from fourfold.inputs.arrow import items_in, validity
 from fourfold.io.request import Request, names_in
 from fourfold.io.rows import BatchStream, ColumnBatch, Progress, side_by_side
 from fourfold.io.table import Array
-from fourfold.io.types import bytes_of, is_list, is_text, takeable, without_dictionary
+from fourfold.io.types import (
+    arrow_numbers,
+    arrow_strings,
+    bytes_of,
+    is_list,
+    is_text,
+    takeable,
+    without_dictionary,
+)
 from fourfold.kernels.runtime.pool import usable_cores
 from fourfold.present.blocks import counted
 
@@ -25,6 +38,8 @@ _MEMORY_MB_A_THREAD = 80
 _MOST_THREADS = 4
 _BATCH_VALUES = 1 << 18
 _EXAMPLES = 3
+# Given Python's own values, Arrow would import pandas, which takes 50 MB.
+_BETWEEN, _EMPTY, _NULL = arrow_strings([b"\x1f", b"", None])
 _ZEROS_OF_A_TIME = r"(:[0-9]{2})(?:\.0+|(\.[0-9]*[1-9])0+)(Z|[+-][0-9:]+)?$"
 
 
@@ -81,18 +96,25 @@ class _Side:
         columns, forms = {}, {}
         for key in self.keys:
             columns[key], forms[key] = _stored(batch.columns[key])
-        columns["id"] = _one_id(list(batch.columns.values())[:id_columns], batch.file, self)
-        columns["number"] = pa.array(np.arange(self.rows, self.rows + len(batch)))
-        self.rows += len(batch)
         self.values += sum(len(x.flatten() if is_list(x.type) else x) for x in columns.values())
-        return pa.record_batch(columns), forms
+        self.values += 2 * len(batch)
+        text, keys, is_valid = _keyed(list(batch.columns.values())[:id_columns], batch.file)
+        self.has_text_ids |= bool(keys[:, 1].any())
+        columns |= {
+            "id": arrow_numbers(keys[:, 0], is_valid),
+            "id_rest": arrow_numbers(keys[:, 1]),
+            "id_text": text if self.has_text_ids else pa.nulls(len(batch), pa.string()),
+            "number": arrow_numbers(np.arange(self.rows, self.rows + len(batch))),
+        }
+        self.rows += len(batch)
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns)), forms
 
 
 class FileJoin:
     def __init__(self, request: Request, skipped: Counter[str], opened: ExitStack) -> None:
         """The temporary files last until `opened` closes."""
         self._duckdb = require("duckdb", "join", "Joining by id")
-        self._request, self._skipped = request, skipped
+        self._request, self._skipped, self._key = request, skipped, ["id"]
         self._folder = opened.enter_context(tempfile.TemporaryDirectory(prefix="fourfold-"))
         threads = min(request.threads or usable_cores(), _MOST_THREADS)
         settings = {
@@ -153,19 +175,20 @@ class FileJoin:
 
     def _register(self, sides: Sequence[_Side]) -> None:
         """A view of each copy, and `ids`, which has the rows of all."""
-        id_type = "VARCHAR" if any(side.has_text_ids for side in sides) else "BIGINT"
-        ids = [f"SELECT NULL::{id_type} AS id, 0 AS number, 0 AS side WHERE false"]
+        self._key = ["id", "id_rest"] if any(side.has_text_ids for side in sides) else ["id"]
+        ids = ["SELECT 0 AS id, 0 AS id_rest, '' AS id_text, 0 AS number, 0 AS side WHERE false"]
         for at, side in enumerate(sides):
             for table in side.copies:
                 copy = self._database.read_parquet(
                     f"{self._folder}/{table}", hive_partitioning=False
                 )
-                copy.project(f"* REPLACE (id::{id_type} AS id)").create_view(table)
-                ids.append(f"SELECT id, number, {at} FROM {table}")
+                copy.create_view(table)
+                ids.append(f"SELECT id, id_rest, id_text, number, {at} FROM {table}")
         self._database.execute(f"CREATE VIEW ids AS {' UNION ALL '.join(ids)}")
 
     def _have_same_ids(self, sides: Sequence[_Side]) -> bool:
-        query = "SELECT count(*), count(id), sum(hash(id)) FROM ids WHERE side = "
+        key = ", ".join(self._key)
+        query = f"SELECT count(*), count(id), sum(hash({key})) FROM ids WHERE side = "
         prints = {self._database.sql(f"{query}{at}").fetchall()[0] for at in range(len(sides))}
         return len(prints) == 1 and prints.pop()[1] == sides[0].rows
 
@@ -176,7 +199,7 @@ class FileJoin:
         for copies in product(*(side.copies for side in sides)):
             pairs = list(zip(sides, copies, strict=True))
             first, *others = (f"(FROM {x} AS own {side.without}) {side.word}" for side, x in pairs)
-            joins = "".join(f" JOIN {other} USING (id)" for other in others)
+            joins = "".join(f" JOIN {other} USING ({', '.join(self._key)})" for other in others)
             result = self._cursor.sql(f"SELECT {', '.join(columns)} FROM {first}{joins}")
             fetch = getattr(result, "to_arrow_reader", None) or result.fetch_record_batch
             for batch in filter(len, fetch(size)):
@@ -184,7 +207,7 @@ class FileJoin:
 
     def _account(self, sides: Sequence[_Side]) -> int:
         """Settle every id that is not on each side once. Returns the number of rows that join."""
-        run = self._database.execute
+        run, key = self._database.execute, ", ".join(self._key)
         counts = [f"n{at}" for at in range(len(sides))]
         choose = "max" if self._request.duplicates == "last" else "min"
         tallies = ", ".join(
@@ -195,7 +218,7 @@ class FileJoin:
         unmatched = f"(id IS NULL OR least({', '.join(counts)}) = 0)"
         run(
             f"CREATE TABLE odd AS SELECT *, {unmatched} AS unmatched FROM "
-            f"(SELECT id, {tallies} FROM ids GROUP BY id) "
+            f"(SELECT {key}, {tallies} FROM ids GROUP BY {key}) "
             f"WHERE {unmatched} OR greatest({', '.join(counts)}) > 1"
         )
         complaints, remedies = [], set()
@@ -222,30 +245,40 @@ class FileJoin:
                     f"For repeated ids, set {option('duplicates')} to first, last or skip."
                 )
             is_dropped = "true" if drops_all else f"number <> kept{at}"
-            side.without = f"ANTI JOIN odd ON own.id = odd.id AND {is_dropped}" if extra else ""
+            is_same = " AND ".join(f"own.{word} = odd.{word}" for word in self._key)
+            side.without = f"ANTI JOIN odd ON {is_same} AND {is_dropped}" if extra else ""
         if complaints:
             raise FourfoldError(" ".join([*complaints, *sorted(remedies, reverse=True)]))
         # Every side now has as many rows as join.
         return int(side.rows - (lost or 0) - (extra or 0))
 
     def _examples(self, at: int, condition: str) -> str:
-        query = f"SELECT id FROM odd WHERE {condition} ORDER BY kept{at} LIMIT {_EXAMPLES + 1}"
-        ids = [
-            str("" if id_ is None else id_).replace("\x1f", ", ")
-            for (id_,) in self._database.execute(query).fetchall()
-        ]
+        rows = f"SELECT kept{at} FROM odd WHERE {condition} ORDER BY 1 LIMIT {_EXAMPLES + 1}"
+        query = (
+            f"SELECT coalesce(id_text, id::VARCHAR, '') FROM ids "
+            f"WHERE side = {at} AND number IN ({rows}) ORDER BY number"
+        )
+        ids = [id_.replace("\x1f", ", ") for (id_,) in self._database.execute(query).fetchall()]
         return listed(ids[:_EXAMPLES]) + ", ..." * (len(ids) > _EXAMPLES)
 
 
-def _one_id(parts: Sequence[Array], file: str, side: _Side) -> Array:
-    """Whole numbers for as long as the side's ids allow, since they join faster than text."""
+def _keyed(parts: Sequence[Array], file: str) -> tuple[Array, np.ndarray, np.ndarray | None]:
+    """Ids of one column or several: their text, where it is needed; their keys; and which exist."""
+    from fourfold.kernels.join import text_keys
+
+    keys = np.zeros((len(parts[0]), 2), np.int64)
     if len(parts) == 1 and pa.types.is_signed_integer(parts[0].type):
-        return parts[0].cast(pa.int64())
-    ids = [_id_text(part, file) for part in parts]
-    texts = ids[0] if len(ids) == 1 else pc.binary_join_element_wise(*ids, "\x1f")
-    numbers = None if side.has_text_ids else _whole_numbers(texts)
-    side.has_text_ids = numbers is None
-    return texts if numbers is None else numbers
+        ids, text = parts[0].cast(pa.int64()), pa.nulls(len(keys), pa.string())
+        keys[:, 0] = items_in(ids, np.int64)
+    else:
+        texts = [_id_text(part, file) for part in parts]
+        ids = text = texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, _BETWEEN)
+        data = np.frombuffer(text.buffers()[2] or b"", np.uint8)
+        text_keys(items_in(text, np.int32, extra=1), data, keys)
+    if (valid := validity(ids)) is None:
+        return text, keys, None
+    is_valid = valid.unpacked().view(np.bool_)
+    return text, keys * is_valid[:, None], is_valid
 
 
 def _id_text(ids: Array, file: str) -> Array:
@@ -272,7 +305,7 @@ def _id_text(ids: Array, file: str) -> Array:
             text = pc.replace_substring_regex(text, _ZEROS_OF_A_TIME, r"\1\2\3")
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.utf8_normalize(text, "NFC")
-    return pc.if_else(pc.equal(text, ""), None, text)
+    return pc.if_else(pc.equal(text, _EMPTY), _NULL, text)
 
 
 def _float_text(ids: Array) -> Array:
@@ -290,15 +323,6 @@ def _bytes_text(id_: bytes | None) -> str | None:
         return id_.decode()
     except UnicodeDecodeError:
         return id_.hex()
-
-
-def _whole_numbers(texts: Array) -> Array | None:
-    """The numbers, if each text is just how its number is written."""
-    try:
-        numbers = texts.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return None
-    return numbers if numbers.cast(pa.string()).equals(texts) else None
 
 
 def _stored(array: Array) -> tuple[Array, _Form]:
