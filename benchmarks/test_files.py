@@ -173,7 +173,7 @@ def test_peak_memory(record, name, make, rows):
 
 
 def test_join_beyond_its_memory(record):
-    """The join may use at most 320 MB for its tables, and the files are four times that."""
+    """The join may use 160 MB for its tables, and each file is four times that."""
     rows = 10_000_000
     predictions, truth = files_to_join(rows)
     arguments = [*eval_arguments(predictions), "--truth-file", truth, "--on", "id"]

@@ -34,8 +34,8 @@ from fourfold.io.types import (
 from fourfold.kernels.runtime.pool import usable_cores
 from fourfold.present.blocks import counted
 
-_MEMORY_MB_A_THREAD = 80
-_MOST_THREADS = 4
+# DuckDB needs about 80 MB a thread, and this keeps the whole process under 500 MB.
+_MEMORY, _MOST_THREADS = "160MB", 2
 _BATCH_VALUES = 1 << 18
 _EXAMPLES = 3
 # Given Python's own values, Arrow would import pandas, which takes 50 MB.
@@ -119,7 +119,10 @@ class FileJoin:
         threads = min(request.threads or usable_cores(), _MOST_THREADS)
         settings = {
             "threads": threads,
-            "memory_limit": f"{_MEMORY_MB_A_THREAD * max(threads, 2)}MB",
+            "memory_limit": _MEMORY,
+            # Otherwise each thread keeps up to 128 MB that it has freed.
+            "allocator_flush_threshold": "8MB",
+            "allocator_bulk_deallocation_flush_threshold": "8MB",
             "temp_directory": f"{self._folder}/spill",
             "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,

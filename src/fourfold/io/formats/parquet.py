@@ -45,7 +45,10 @@ class ParquetTable(ArrowTable):
         groups, stored = list(range(len(self.row_groups))), self._stored[position].start
         if not self._has_sound_entries(groups, [stored]):
             return ()
-        return [self._metadata.row_group(group).column(stored).statistics for group in groups]
+        chunks = (self._metadata.row_group(group).column(stored) for group in groups)
+        # Statistics of another type than the column's would end the process too.
+        kind = self._metadata.schema.column(stored).physical_type
+        return [x.statistics if x.physical_type == kind else None for x in chunks]
 
     def parts(self, picks: _Picks) -> Iterator[TablePart]:
         filled = [x for x, rows in enumerate(self.row_groups) if rows and x not in self.unread]
