@@ -126,7 +126,9 @@ def test_two_watches_share_a_topic_and_the_rules_give_the_fleets_exact_metrics(t
             f"--config.file={tmp_path / 'prometheus.yml'}",
             f"--web.listen-address=127.0.0.1:{port}",
         ]
-        stack.enter_context(running(program("prometheus"), *server, cwd=tmp_path))
+        stack.enter_context(
+            running(program("prometheus"), *server, "--storage.tsdb.path=data", cwd=tmp_path)
+        )
         wait_for(lambda: sorted(query(port, "fourfold_rows_total")) == [100, 500])
         for metric in ("precision", "recall", "f1"):
             wanted = pytest.approx([exact.metric(metric)] * 3, rel=1e-12)
