@@ -205,3 +205,9 @@ def test_a_period_and_a_band_may_be_a_weak_slice():
         rows, "y", "p", among="age:40", time="ts", every="day", where="age > 9"
     )
     assert (found.key, found.rows) == ({"age": ">=40", "ts": "2026-10-03"}, 500)
+
+
+def test_a_merge_of_other_bands_warns():
+    a, b = (ff.evaluate(table(x=[1, 4, 9]), "y", "p", by=by) for by in ("x:2,5", "x:3,5"))
+    with pytest.warns(ff.FourfoldWarning, match="bands '<2' and '<3' overlap"):
+        assert (a + b).rows == 6

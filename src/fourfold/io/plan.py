@@ -123,7 +123,9 @@ class Plan(ExitStack):
             name = found if is_position(name) else name
         calendar = Calendar.of(request.every, request.timezone)
         self.periods = PeriodColumn(name, calendar, request.time_format)
-        self._want_grouped("by", name, ColumnType.VALUE, self.periods)
+        # A text file's labels come coded where they are few, as dates are.
+        kind = ColumnType.LABEL if source.textual else ColumnType.VALUE
+        self._want_grouped("by", name, kind, self.periods)
 
     def _want_grouped(
         self, role: str, name: str, kind: ColumnType, grouper: Callable[[Array], Array]
@@ -136,7 +138,9 @@ class Plan(ExitStack):
         source, key = self._holder(clause.column), f"where{len(self.clauses)}"
         column = ColumnRequest(clause.column, ColumnType.VALUE, "where", clause)
         # Where values are few, they come coded, and the clause is tried once on each.
-        if not source.is_empty and source.holds_text(column) and not clause.orders:
+        if source.textual or (
+            not source.is_empty and source.holds_text(column) and not clause.orders
+        ):
             column = column._replace(kind=ColumnType.LABEL)
         self._wanted[source][key], self.clauses[key] = column, clause
 

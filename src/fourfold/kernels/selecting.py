@@ -5,6 +5,8 @@ import numpy as np
 from fourfold.kernels.runtime.dtypes import Bytes, Integers
 from fourfold.kernels.runtime.jit import kernel
 
+_BLOCK = 2048
+
 
 @kernel
 def look_up_flags(codes: Integers, flags: Bytes, out: Bytes) -> None:
@@ -25,11 +27,12 @@ def copy_kept(values: Integers, is_kept: Bytes, out: Integers) -> None:
 
 @kernel
 def count_edges_reached(values: Integers, edges: Integers, out: Integers) -> None:
-    """A binary search with no branch to mispredict. The edges ascend, and there is at least one."""
-    for row in range(len(values)):
-        value, low, size = values[row], np.uint64(0), np.uint64(len(edges))
-        while size > np.uint64(1):
-            half = size >> np.uint64(1)
-            low += half * np.uint64(edges[low + half] <= value)
-            size -= half
-        out[row] = low + np.uint64(edges[low] <= value)
+    """An edge at a time, in vectors. For a few, that beats a search and its wrong guesses."""
+    for start in range(0, len(values), _BLOCK):
+        block, places = values[start : start + _BLOCK], out[start : start + _BLOCK]
+        for row in range(len(block)):
+            places[row] = 0
+        for at in range(len(edges)):
+            edge = edges[at]
+            for row in range(len(block)):
+                places[row] += edge <= block[row]

@@ -5,12 +5,12 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from itertools import count, repeat
+from itertools import count, pairwise, repeat
 from typing import Any
 
 import numpy as np
 
-from fourfold.errors import FourfoldError, listed, option, shown
+from fourfold.errors import FourfoldError, listed, option, shown, warn
 from fourfold.inputs.labels import GroupKey, Label, key_order
 from fourfold.inputs.spelling import parse_label
 from fourfold.tally.cells import Ints
@@ -94,8 +94,21 @@ def _own_order(keys: Collection[GroupKey], at: int) -> dict[Any, int]:
             with suppress(ValueError):
                 places = sorted((place(each), each[0]) for each in found if each)
                 if len(places) == len(found):
+                    _warn_of_overlap(places)
                     return {text: rank for rank, (_, text) in enumerate(places)}
     return {}
+
+
+def _warn_of_overlap(places: Sequence[tuple[Any, str]]) -> None:
+    """Only a merge can bring it about. Users' own groups may well be called <10 and <50."""
+    if any(" to <" in text for _, text in places):
+        for ((_, end), lower), ((start, _), upper) in pairwise(places):
+            if start < end:
+                warn(
+                    f"The bands {shown(lower)} and {shown(upper)} overlap, so each lacks some of "
+                    f"its rows. Count all rows with the same edges in {option('by')}."
+                )
+                return
 
 
 def positions(values: Iterable[object], among: Sequence[object]) -> Ints:

@@ -20,6 +20,8 @@ from fourfold.io.types import arrow_numbers, bytes_of, is_text, pooled_empty, wi
 
 Flags = NDArray[np.bool_]
 
+_FEW_EDGES = 128
+
 
 class CellRules(NamedTuple):
     """How one table's cells are read."""
@@ -143,9 +145,17 @@ def _are_dates(column: Array, times: np.ndarray, time_format: str | None) -> Fla
 
 
 def entries_of(column: Array) -> tuple[Array, Array | None]:
-    """A coded column's dictionary and codes, so that work is done once for each value."""
+    """The distinct values and each row's code, where they are cheap, to do work once a value."""
     if pa.types.is_dictionary(column.type) and len(column.dictionary) <= len(column):
         return column.dictionary, column.indices
+    if pa.types.is_date32(column.type) and len(column):
+        days = items_in(column, np.int32)
+        first, last = int(days.min()), int(days.max())
+        if last - first < min(len(column) // 2, 1 << 16):
+            codes = arrow_numbers((days - first).astype(np.uint16), valid_flags(column))
+            return arrow_numbers(np.arange(first, last + 1, dtype=np.int32)).view(
+                column.type
+            ), codes
     return without_dictionary(column), None
 
 
@@ -167,6 +177,10 @@ def range_column(cells: CellValues, edges: np.ndarray, keys: Array) -> Array:
     """For each cell, the key whose place is the number of edges at or below it."""
     from fourfold.kernels.selecting import count_edges_reached
 
-    codes = pooled_empty(len(cells.values), np.uint16 if len(edges) < 1 << 16 else np.uint32)
-    count_edges_reached(cells.values, edges, codes)
+    if len(edges) > _FEW_EDGES:
+        codes = edges.searchsorted(cells.values, "right").astype(np.uint32)
+    else:
+        count_edges_reached(
+            cells.values, edges, codes := pooled_empty(len(cells.values), np.uint16)
+        )
     return pa.DictionaryArray.from_arrays(arrow_numbers(codes, cells.is_read), keys, safe=False)
