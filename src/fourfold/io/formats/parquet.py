@@ -28,7 +28,7 @@ class ParquetTable(ArrowTable):
     def __init__(self, location: Location) -> None:
         self._location = location
         with reading(location.name, "Parquet"), location.open() as file:
-            self._closed_reader = reader = _open(file, pre_buffer=True)
+            self._closed_reader = reader = _open(file)
             self._metadata = metadata = reader.metadata
             self.row_groups = [
                 metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)
@@ -70,14 +70,17 @@ class ParquetTable(ArrowTable):
     def _has_sound_entries(self, groups: list[int], stored: list[int]) -> bool:
         """Whether the footer may be asked about those stored columns in those groups.
 
-        Asked for a damaged entry, pyarrow ends the process. As it plans to read ahead it looks
-        at the same entries, but raises, and with the file closed it gets no further.
+        Asked for a damaged entry, pyarrow ends the process. As it begins to read a row group it
+        looks at the same entries, but raises, and with the file closed it gets no further.
         """
-        try:
-            next(self._closed_reader.iter_batches(1, groups, stored, use_threads=False), None)
-        except (OSError, pa.ArrowException) as error:
-            return bool(re.search("closed (file|stream)", str(error)))
-        return False
+        for group in groups:
+            try:
+                next(self._closed_reader.iter_batches(1, [group], stored, use_threads=False), None)
+                return False
+            except (OSError, pa.ArrowException) as error:
+                if not re.search("closed (file|stream)", str(error)):
+                    return False
+        return True
 
     def _read(
         self, picks: _Picks, groups: list[int], chunks: _Chunks, first: int, end: int
@@ -183,11 +186,11 @@ def _batch_sizes(groups: list[int], most: int) -> Iterator[int]:
     yield held
 
 
-def _open(file: pa.NativeFile, pre_buffer: bool = False, **options: object) -> pq.ParquetReader:
-    # With `pre_buffer` a reader holds the whole file, and without a size a whole row group.
+def _open(file: pa.NativeFile, **options: object) -> pq.ParquetReader:
+    # Without these two settings, a reader holds the whole file, or a whole row group.
     reader = pq.ParquetReader()
     reader.open(
-        file, pre_buffer=pre_buffer, buffer_size=1 << 20, page_checksum_verification=True, **options
+        file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True, **options
     )
     return reader
 
