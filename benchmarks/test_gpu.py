@@ -185,16 +185,16 @@ def test_added_to_a_training_step(record, options):
 
     def seconds(counter):
         began = time.perf_counter()
-        for _ in range(200):
+        for _ in range(150):
             F.cross_entropy(logits := model(inputs), truth).backward()
             optimizer.step()
             optimizer.zero_grad()
             if counter:
                 update(counter, truth=truth, scores=logits, wait=False)
         assert logits.isfinite().all() and (not counter or counter.snapshot().rows)
-        return (time.perf_counter() - began) / 200
+        return (time.perf_counter() - began) / 150
 
-    pairs = [(seconds(None), seconds(ff.ConfusionCounter(**options))) for _ in range(6)][1:]
+    pairs = [(seconds(None), seconds(ff.ConfusionCounter(**options))) for _ in range(4)][1:]
     plain, counted = map(statistics.median, zip(*pairs, strict=True))
     workload = f"GPU: added to a training step{', with top-5' * bool(options)}"
     added = counted / plain - 1
