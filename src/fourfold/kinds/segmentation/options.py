@@ -18,7 +18,7 @@ class SegmentationOptions(CounterOptions):
         Flag(
             "Masks",
             "both|truth|none",
-            "Skip a class in an image if both masks lack it (default), if the truth does, or never.",
+            "Skip an image for a class that both masks lack (default), the truth lacks, or never.",
         ),
     ] = "both"
     ignore: int | str | None = None
