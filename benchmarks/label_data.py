@@ -1,6 +1,7 @@
 """Seeded predictions that are about 80% right, and the peers' ways of counting them."""
 
 import numpy as np
+import pyarrow as pa
 
 CHUNK = 1 << 16
 
@@ -20,6 +21,12 @@ def logits(shape, class_axis=-1, seed=0):
     truth, pred = predictions(int(np.prod(rows)), shape[class_axis], seed=seed)
     np.put_along_axis(scores, np.expand_dims(pred.reshape(rows), class_axis), 2.0, class_axis)
     return truth.reshape(rows), scores
+
+
+def cluster_ids(rows, kind):
+    """Of 100,000 users, in no order."""
+    ids = np.random.default_rng(1).integers(0, 100_000, rows)
+    return ids if kind == "integer" else pa.array(f"user_{x}" for x in range(100_000)).take(ids)
 
 
 def bincount(truth, pred, classes):

@@ -1,5 +1,6 @@
 """Large batches of labels in memory. Our side discovers the labels, and ends with the matrix."""
 
+import math
 from functools import partial
 
 import duckdb
@@ -8,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from label_data import as_matrix, bincount, count_nonzero, in_chunks, predictions
+from label_data import as_matrix, bincount, cluster_ids, count_nonzero, in_chunks, predictions
 from torchmetrics.functional.classification import multiclass_confusion_matrix
 
 import fourfold as ff
@@ -73,6 +74,43 @@ def test_many_classes(race, classes, dtype, target):
         agree=np.array_equal,
         rows=ROWS,
         target=target,
+    )
+
+
+def test_a_million_labels(race):
+    random, rows = np.random.default_rng(0), 10_000_000
+    truth, wrong = random.integers(0, 1_000_000, (2, rows))
+    pred = np.where(random.random(rows) < 0.8, truth, wrong)
+    table = duckdb.from_arrow(pa.table({"truth": truth, "pred": pred}))
+
+    def ours():
+        counter = ff.ConfusionCounter()
+        counter.update(truth, pred)
+        return counter.snapshot().f1(average="macro")
+
+    def by_cells():
+        query = "select truth, pred, count(*) as n from rows group by all"
+        t, p, n = table.query("rows", query).fetchnumpy().values()
+        hits, truths, preds = (np.bincount(*x, 10**6) for x in ((t, n * (t == p)), (t, n), (p, n)))
+        return np.mean(2 * hits[truths + preds > 0] / (truths + preds)[truths + preds > 0])
+
+    by_labels = """
+        select avg(2 * coalesce(hits, 0) / (coalesce(truths, 0) + coalesce(preds, 0)))
+        from (select truth as label, count(*) as truths, count_if(truth = pred) as hits
+              from rows group by 1)
+        full join (select pred as label, count(*) as preds from rows group by 1) using (label)
+    """
+    race(
+        "A million labels, macro-F1",
+        ours=ours,
+        peers={
+            "DuckDB, by cell": by_cells,
+            "DuckDB, by label": lambda: table.query("rows", by_labels).fetchone()[0],
+        },
+        agree=math.isclose,
+        rows=rows,
+        target=1,
+        rounds=3,
     )
 
 
@@ -143,4 +181,19 @@ def test_awkward_shapes(race, shape):
         agree=lambda ours, _: np.allclose(ours, expected, rtol=1e-9, atol=0),
         rows=ROWS,
         target=0.33,
+    )
+
+
+@pytest.mark.parametrize("kind", ["integer", "text"])
+def test_clusters(race, kind):
+    truth, pred = predictions(ROWS // 2, 10)
+    ids = cluster_ids(len(truth), kind)
+    race(
+        f"10 classes, clusters with {kind} ids",
+        ours=lambda: matrix_of(truth, pred, cluster=ids),
+        peers={"fourfold on plain rows": lambda: matrix_of(truth, pred)},
+        agree=np.array_equal,
+        rows=len(truth),
+        target=0.3,
+        rounds=5,
     )

@@ -61,7 +61,7 @@ assert len(counter.snapshot().groups) == {groups}
 
     seconds_and_megabytes(code(1))
     _, base = seconds_and_megabytes(code(1))
-    for groups, target in [(10_000, 100), (100_000, None)]:
+    for groups, target in [(10_000, 100), (100_000, 200)]:
         seconds, peak = seconds_and_megabytes(code(groups))
         record(
             f"{groups:,} groups of 10 classes, 10M rows",

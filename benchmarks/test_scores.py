@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import rapidstats
 import torch
+from label_data import cluster_ids
 from torchmetrics.classification import BinaryAUROC, MulticlassAUROC
 
 import fourfold as ff
@@ -13,10 +14,10 @@ import fourfold as ff
 ROWS = 10_000_000
 
 
-def our_auc(batches, score_type, name="roc_auc"):
+def our_auc(batches, score_type, name="roc_auc", **columns):
     counter = ff.ConfusionCounter(score_type=score_type)
     for truth, scores in batches:
-        counter.update(truth, scores=scores)
+        counter.update(truth, scores=scores, **columns)
     snapshot = counter.snapshot()
     return snapshot.metric(name), snapshot.bounds(name)
 
@@ -75,6 +76,22 @@ def test_binary_probabilities(race, binary):
         rows=ROWS,
         rounds=3,
         note="fourfold also keeps the matrix, log loss, the Brier score and calibration.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("score_type", "kind"), [("raw", "integer"), ("logit", "integer"), ("logit", "text")]
+)
+def test_clusters(race, binary, score_type, kind):
+    ids = cluster_ids(ROWS, kind)
+    race(
+        f"Binary ROC AUC, {score_type} scores, clusters with {kind} ids",
+        ours=lambda: our_auc([binary], score_type, cluster=ids),
+        peers={"fourfold on plain rows": lambda: our_auc([binary], score_type)},
+        agree=lambda ours, plain: agree(ours, plain[0]),
+        rows=ROWS,
+        target=0.3,
+        rounds=3,
     )
 
 

@@ -88,13 +88,13 @@ def test_batches_with_more(race, extra):
     )
 
 
-@pytest.mark.parametrize(("classes", "count"), [(1000, 200), (50_257, 4)])
-def test_top_5_and_loss(race, classes, count):
+@pytest.mark.parametrize(("classes", "count", "passes"), [(1000, 200, 5), (50_257, 5, 4)])
+def test_top_5_and_loss(race, classes, count, passes):
     random = torch.Generator().manual_seed(0)
     truth = torch.randint(classes, (BATCH * count,), generator=random)
     scores = 2 * torch.randn(len(truth), classes, generator=random)
     scores[torch.arange(len(truth)), truth] += 8
-    batches = batches_of(truth, scores)
+    batches, rows = batches_of(truth, scores) * passes, BATCH * count * passes
 
     def ours():
         counter = ff.ConfusionCounter(score_type="logit", curves=False, top_k=5)
@@ -108,16 +108,16 @@ def test_top_5_and_loss(race, classes, count):
         for truth, scores in batches:
             hits += (scores.topk(5).indices == truth[:, None]).sum()
             loss += torch.nn.functional.cross_entropy(scores, truth, reduction="sum")
-        return hits.item() / (BATCH * count), loss.item() / (BATCH * count)
+        return hits.item() / rows, loss.item() / rows
 
     race(
         f"Top-5 and loss, batches of 256 x {classes:,}",
         ours=ours,
         peers={"torch's topk and cross_entropy": by_torch},
         agree=lambda a, b: all(math.isclose(x, y, rel_tol=1e-5) for x, y in zip(a, b, strict=True)),
-        rows=BATCH * count,
+        rows=rows,
         target=2,
-        rounds=5,
+        rounds=3,
         note="With curves=False. fourfold also keeps the matrix, Brier score and calibration.",
     )
 

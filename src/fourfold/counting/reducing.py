@@ -13,6 +13,8 @@ from fourfold.kernels.counting import (
     count_cells,
     count_packed,
     count_two_classes,
+    list_cells,
+    set_misses_aside,
 )
 from fourfold.tally.cells import Cells
 from fourfold.tally.sums import Floats, add_weights, as_weights
@@ -51,6 +53,8 @@ def reduce(axes: list[Coded], weights: Array | None, rows: int) -> Entries:
         bits = sum(axis.bits for axis in axes)
         if bits > _DENSE_BITS or 1 << bits > max(16 * rows, 4096):
             axes[:] = [axis.certain() for axis in axes]
+            if weights is None and len(axes) == 2 and 1 << axes[0].bits <= rows and bits < 63:
+                return _by_sorting_misses(*axes)
             return _by_sorting(axes, weights)
         binary = weights is None and bits == 2 and rows > _FEW_ROWS
         counted = _two_classes(axes, rows) if binary else None
@@ -144,6 +148,17 @@ def _weighted_entries(table: Array, axes: list[Coded]) -> Entries:
         sums = add_weights(sums, copies[:, copy, :3])
     rows = counts[cells].astype(np.int64)
     return Entries(_split(cells, axes), rows, sums)
+
+
+def _by_sorting_misses(truth: Coded, pred: Coded) -> Entries:
+    """The hits, which are most rows, need only a table of the labels."""
+    hits, misses = np.zeros(1 << truth.bits, np.uint32), np.empty(len(truth.codes), np.int64)
+    count = set_misses_aside(truth.from_zero(), pred.from_zero(), pred.bits, hits, misses)
+    misses = misses[:count]
+    misses.sort()
+    cells = np.empty((3, count + np.count_nonzero(hits)), np.int64)
+    *codes, rows = cells[:, : list_cells(hits, misses, pred.bits, cells)]
+    return Entries(codes, rows)
 
 
 def _by_sorting(axes: list[Coded], weights: Array | None) -> Entries:

@@ -54,6 +54,10 @@ class LabelValidator:
             and (self._declared is None or self._declared.issuperset(values))
         )
 
+    @property
+    def takes_any_number(self) -> bool:
+        return self.text_rules is None and self._declared is None
+
     def are_keys(self, values: Iterable[object]) -> bool:
         """Whether every value is a group key just as it stands."""
         return self.text_rules is None and set(map(type, values)) <= {int, str, bool}

@@ -40,6 +40,8 @@ class Coded:
     lookup: Lookup
     widen: Callable[[int | None], "Coded"] | None = None
     """Set where the range is a guess. It gives one that holds the rows near one, or all rows."""
+    whole: bool = False
+    """Whether each value is the whole number `low` plus its code."""
 
     @property
     def codes(self) -> Array:
@@ -143,6 +145,7 @@ def _covering(values: Array, most: int, low: int, high: int, sure: bool) -> Code
         bits,
         lambda used: [first + code for code in used.tolist()] if first else used.tolist(),
         None if sure else widen,
+        whole=True,
     )
 
 

@@ -127,6 +127,40 @@ def count_cells(
     return len(truth)
 
 
+@kernel
+def set_misses_aside(
+    truth: Integers, pred: Integers, pred_bits: int, out_hits: Integers, out_misses: Integers
+) -> int:
+    """Count the hits of each code, and list the other rows' pairs. Returns how many those are."""
+    misses, last = 0, np.uint64(len(out_hits) - 1)
+    for row in range(len(truth)):
+        t, p = np.uint64(truth[row]) & last, np.uint64(pred[row])
+        out_hits[t] += t == p
+        out_misses[np.uint64(misses)] = t << np.uint64(pred_bits) | p
+        misses += t != p
+    return misses
+
+
+@kernel
+def list_cells(hits: Integers, misses: Integers, pred_bits: int, out: Integers) -> int:
+    """From those, once sorted, the truth, prediction and rows of each cell in order."""
+    cells = code = 0
+    for at in range(len(misses) + 1):
+        pair = misses[at] if at < len(misses) else 1 << 62
+        while code < len(hits) and (code << pred_bits) + code < pair:
+            if hits[code]:
+                out[0, cells], out[1, cells], out[2, cells] = code, code, hits[code]
+                cells += 1
+            code += 1
+        if at < len(misses) and at and pair == misses[at - 1]:
+            out[2, cells - 1] += 1
+        elif at < len(misses):
+            out[0, cells], out[1, cells] = pair >> pred_bits, pair & (1 << pred_bits) - 1
+            out[2, cells] = 1
+            cells += 1
+    return cells
+
+
 @inline
 def _words(array: Integers, word: int) -> Words:
     return load_lanes(pointer_to(np.uint64, address_of(array) + 8 * word), 0, _WORDS)

@@ -98,19 +98,27 @@ class Bins:
     """Adds up the last axis by code: exactly for whole numbers, and pairwise for floats."""
 
     def __init__(self, codes: Ints, size: int) -> None:
-        self._size = size
-        self._order = None if (codes[1:] >= codes[:-1]).all() else np.argsort(codes, kind="stable")
-        codes = codes if self._order is None else codes[self._order]
+        self._codes, self._size = codes, size
+
+    @cached_property
+    def _runs(self) -> tuple[Ints | None, Ints, Ints]:
+        """The order that sorts the codes, where each code's run then starts, and that code."""
+        codes = self._codes
+        order = None if (codes[1:] >= codes[:-1]).all() else np.argsort(codes, kind="stable")
+        codes = codes if order is None else codes[order]
         is_first = np.ones(len(codes), bool)
         is_first[1:] = codes[1:] != codes[:-1]
-        self._starts = is_first.nonzero()[0]
-        self._codes = codes[self._starts]
+        starts = is_first.nonzero()[0]
+        return order, starts, codes[starts]
 
     def sum(self, values: Array) -> Array:
         sums = np.zeros((*values.shape[:-1], self._size), values.dtype)
-        if len(self._starts):
-            values = values if self._order is None else values.take(self._order, axis=-1)
-            sums[..., self._codes] = np.add.reduceat(values, self._starts, axis=-1)
+        if values.ndim == 1 and values.dtype.kind == "i":
+            np.add.at(sums, self._codes, values)
+        elif len(self._codes):
+            order, starts, codes = self._runs
+            values = values if order is None else values.take(order, axis=-1)
+            sums[..., codes] = np.add.reduceat(values, starts, axis=-1)
         return sums
 
 

@@ -16,6 +16,7 @@ Codes = NDArray[np.integer]
 MOST_ROWS = 2**63 - 1
 GROUP_SHIFT = 2 * CODE_BITS
 _BYTES_PER_CELL = 32
+_CELLS_AT_ONCE = 1 << 18
 
 
 def pack(group: Codes | None, truth: Codes, pred: Codes | int) -> Ints:
@@ -59,7 +60,9 @@ class Cells:
             return cls(keys, rows, weights)
         order = np.argsort(keys, kind="stable")
         keys = keys[order]
-        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        is_first = np.ones(len(keys), bool)
+        np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+        starts = is_first.nonzero()[0]
         return cls(
             keys[starts],
             np.add.reduceat(rows[order], starts),
@@ -127,7 +130,7 @@ class Cells:
     def sorted(self) -> "Cells":
         return Cells.collect(self.keys, self.rows, self.weights)
 
-    def where(self, chosen: NDArray[np.bool_]) -> "Cells":
+    def where(self, chosen: NDArray[np.bool_] | slice) -> "Cells":
         weights = None if self.weights is None else self.weights[chosen]
         return Cells(self.keys[chosen], self.rows[chosen], weights)
 
@@ -161,7 +164,10 @@ class Cells:
         """The cells of all groups together, as group 0."""
         if not len(self.keys) or self.keys[-1] >> GROUP_SHIFT == 0:
             return self
-        return Cells.collect(self.keys & ((1 << GROUP_SHIFT) - 1), self.rows, self.weights)
+        # In parts, since sorting takes several times the memory of the cells.
+        spans = (slice(at, at + _CELLS_AT_ONCE) for at in range(0, len(self.keys), _CELLS_AT_ONCE))
+        parts = (self.where(span) for span in spans)
+        return Cells.merged([x.with_keys(x.keys & (1 << GROUP_SHIFT) - 1).sorted() for x in parts])
 
     def same_as(self, other: "Cells") -> bool:
         """Equal counts, and weights that agree to 1e-12."""

@@ -1,12 +1,13 @@
 """The accumulator for one label a row, which adds each batch into one table in place."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from itertools import chain, count, filterfalse, islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from fourfold.counting.accumulator import Accumulator
+from fourfold.counting.books import OwnCodes, RankedNumbers, numbers_of
 from fourfold.counting.cells import Addition, CellAccumulator
 from fourfold.counting.changes import Changes
 from fourfold.counting.validator import LabelValidator
@@ -16,7 +17,7 @@ from fourfold.inputs.labels import GroupKey, Label
 from fourfold.kinds.confusion.staging.small_batches import CLOSED, ShortPath, open_path
 from fourfold.kinds.confusion.staging.staged import StagedSlices
 from fourfold.kinds.confusion.tally import ConfusionTally
-from fourfold.limits import Limits
+from fourfold.limits import MOST_CODES, Limits
 from fourfold.tally.cells import Ints, check_total
 from fourfold.tally.header import (
     Header,
@@ -48,7 +49,7 @@ _VALUES_A_BATCH = 128
 class _Admitted(NamedTuple):
     """The codes of a batch's new labels and keys, and the total of rows with it."""
 
-    labels: dict[Label | None, int]
+    labels: dict[Label | None, int] | RankedNumbers
     keys: dict[GroupKey, int]
     rows: int
 
@@ -56,7 +57,7 @@ class _Admitted(NamedTuple):
 class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
     """Labels and groups get codes in order of arrival, and their final order when frozen."""
 
-    labels: dict[Label | None, int]
+    labels: dict[Label | None, int] | OwnCodes
     keys: dict[GroupKey, int]
     rows: int
     by: tuple[str, ...]
@@ -88,7 +89,7 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
     def check(self, staged: StagedSlices) -> None:
         with self.lock:
             if staged.counted:
-                self._admit(staged)
+                self._admit(staged, self._numbers_in(staged))
 
     def commit(self, staged: StagedSlices) -> None:
         self.commit_with(staged, self.limits, Changes())
@@ -109,14 +110,33 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
             if self._recorder is not None:
                 self._recorder.fold_if_due(staged.from_kernels)
 
-    def _admit(self, staged: StagedSlices) -> _Admitted:
+    def _numbers_in(self, staged: StagedSlices) -> tuple[OwnCodes, list[Ints]] | None:
+        """Where labels are to be their own codes: the book, and the labels of each slice."""
+        books = [each.labels for each in staged.counted]
+        if isinstance(self.labels, OwnCodes):
+            own = self.labels
+        elif not self.labels and isinstance(books[0], RankedNumbers):
+            own = OwnCodes()
+        else:
+            return None
+        parts = [x for book in books if (x := numbers_of(book, self.settings.ignore)) is not None]
+        return (own, parts) if len(parts) == len(books) and staged.layout is None else None
+
+    def _admit(self, staged: StagedSlices, own: tuple[OwnCodes, list[Ints]] | None) -> _Admitted:
         if self.rows:
             require_same_shape(self.by, self.predicted, staged.by, staged.predicted)
-        labels = _newcomers((each.labels for each in staged.slices), self.labels)
+        labels: dict[Label | None, int] | RankedNumbers
+        telling: Iterable[Label | None]
+        if own is None:
+            telling = labels = _newcomers((each.labels for each in staged.slices), self.labels)
+        else:
+            labels = own[0].newcomers(own[1])
+            telling = labels.numbers[:1].tolist()
         keys = _newcomers((each.keys for each in staged.slices), self.keys)
         layout, untyped = common_layout(self.layout, staged.layout), self.text_rules is not None
         if self.settings.labels is None and (labels or layout is not self.layout):
-            staged.require_fit(labels, self.labels, self._validator, layout)
+            known = () if own else self.labels
+            staged.require_fit(telling, known, self._validator, layout)
             if self.layout is None and layout is not None:
                 require_fit([*self.labels, *labels], self.settings, layout, untyped)
         sizes = len(self.labels) + len(labels), len(self.keys) + len(keys)
@@ -126,17 +146,28 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
         return _Admitted(labels, keys, rows)
 
     def _add_rows(self, staged: StagedSlices, limits: Limits | None, changes: Changes) -> None:
-        new, recorder, additions = self._admit(staged), self._recorder, []
-        for each in staged.counted:
+        own = self._numbers_in(staged)
+        if own is None and isinstance(self.labels, OwnCodes):
+            self._holding(ConfusionAccumulator.freeze(self)).apply()
+        new, recorder, additions = self._admit(staged, own), self._recorder, []
+        for at, each in enumerate(staged.counted):
             groups = _codes(each.keys, self.keys, new.keys) if staged.by else None
-            group, (truth, pred) = each.cells(_codes(each.labels, self.labels, new.labels), groups)
+            if own is None:
+                labels = _codes(each.labels, self.labels, new.labels)
+            else:
+                labels = np.append(own[1][at], -1)
+            group, (truth, pred) = each.cells(labels, groups)
             additions.append(Addition(group, truth, pred, *each.amounts))
             if each.scored is not None:
                 recorder = recorder or self._new_recorder(self.settings, staged.layout, staged.by)
                 recorder.add(each.scored, groups, changes)
-        sizes = len(self.labels) + len(new.labels), len(self.keys) + len(new.keys)
-        self._table.add(additions, *sizes, limits, changes)
-        changes.call(self.labels.update, new.labels)
+        side = MOST_CODES if own else len(self.labels) + len(new.labels)
+        self._table.add(additions, side, len(self.keys) + len(new.keys), limits, changes)
+        if own and isinstance(new.labels, RankedNumbers):
+            own[0].add(new.labels, changes)
+            changes.set(self, labels=own[0])
+        elif isinstance(self.labels, dict):
+            changes.call(self.labels.update, new.labels)
         changes.call(self.keys.update, new.keys)
         changes.set(
             self,
@@ -155,7 +186,8 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
         codes = [_codes(labels, self.labels, {})[:-1] for labels in (truth, pred)]
         self._close_short_path()
         addition = Addition(None, codes[0], codes[1], np.array(rows, np.int64))
-        self._table.add([addition], len(self.labels), 0, None, changes)
+        side = MOST_CODES if isinstance(self.labels, OwnCodes) else len(self.labels)
+        self._table.add([addition], side, 0, None, changes)
         changes.set(self, rows=self.rows + sum(rows))
         changes.apply()
 
@@ -163,7 +195,7 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
         """Hold the lock, for this and for as long as the path is in use."""
         path, known = CLOSED, len(self.labels) + len(self.keys)
         # The path keeps no total of rows, so it closes well before one could overflow.
-        if 0 < self.rows < 2**62 and self._table.dense is not None:
+        if 0 < self.rows < 2**62 and self._table.takes_single_rows:
             self._credit += _VALUES_A_BATCH
             if self._credit >= known:
                 self._credit = 0
@@ -194,15 +226,15 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
     def freeze(self) -> ConfusionTally:
         with self.lock:
             self._close_short_path()
-            seen, keys, cells = list(self.labels), list(self.keys), self._table.freeze()
+            keys = list(self.keys)
             groups = ordered_groups(keys)
             places = positions(keys, groups) if keys else None
             scores = self._recorder.freeze(places, len(groups)) if self._recorder else None
-            seen = as_booleans(seen, self.settings, self.booleans)
+            labels, order = self._ordered_labels()
             header = Header(
                 self.settings,
                 self.limits,
-                ordered_labels(seen, self.settings),
+                labels,
                 self.by,
                 groups,
                 self._skipped,
@@ -211,8 +243,15 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
                 untyped=self.text_rules is not None,
                 hints=self.hints,
             )
-        order = None if tuple(seen) == header.labels else positions(seen, header.labels)
-        return ConfusionTally(header, cells.recoded(order, places), scores)
+            return ConfusionTally(header, self._table.freeze(order, places), scores)
+
+    def _ordered_labels(self) -> tuple[tuple[Label | None, ...], Ints | None]:
+        """And each code's place among them, unless it is the code."""
+        if isinstance(self.labels, OwnCodes):
+            return tuple(self.labels), self.labels.ranks()
+        seen = as_booleans(list(self.labels), self.settings, self.booleans)
+        labels = ordered_labels(seen, self.settings)
+        return labels, None if tuple(seen) == labels else positions(seen, labels)
 
     def absorb(self, tally: ConfusionTally) -> None:
         if tally.estimate:
@@ -276,13 +315,13 @@ class ConfusionAccumulator(Accumulator[ConfusionTally, StagedSlices]):
         return changes
 
 
-def _newcomers(books: Iterable[dict[Value, int]], known: dict[Value, int]) -> dict[Value, int]:
+def _newcomers(books: Iterable[Iterable[Value]], known: Mapping[Value, int]) -> dict[Value, int]:
     """Codes for the values that have none yet."""
     new = dict.fromkeys(filterfalse(known.__contains__, chain.from_iterable(books)))
     return dict(zip(new, count(len(known))))
 
 
-def _codes(values: Collection[Value], known: dict[Value, int], new: dict[Value, int]) -> Ints:
+def _codes(values: Collection[Value], known: Mapping[Value, int], new: Mapping[Value, int]) -> Ints:
     """Each value's code, and then -1, so that -1 maps to itself."""
     codes = map(known.get, values, map(new.get, values))
     return np.fromiter(chain(codes, [-1]), np.int64, len(values) + 1)

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from fourfold.counting.books import RankedNumbers
 from fourfold.counting.reducing import Entries, reduce
 from fourfold.counting.scoring import ScoredRows
 from fourfold.counting.validator import LabelValidator, MissingScore, Skip
@@ -26,13 +27,14 @@ from fourfold.inputs.spelling import parse_label
 from fourfold.kinds.confusion.staging.arguments import UpdateArguments
 from fourfold.kinds.confusion.staging.predicting import Decided, predictions
 from fourfold.kinds.confusion.staging.staged import CountedRows
-from fourfold.limits import ID_HINT, check_limit
+from fourfold.limits import ID_HINT, MOST_CODES, check_limit
 from fourfold.tally.cells import Ints
 from fourfold.tally.scores import ScoreTally
 from fourfold.tally.settings import ScoreLayout
 from fourfold.tally.sums import Floats
 
 _MOST_FAULTS = 1000
+_MANY_BITS = 13
 # Room for values that occur only in skipped rows, or that are spellings of one another.
 _SPARE_VALUES = 1024
 
@@ -67,13 +69,16 @@ class CountedSlice(CountedRows):
         self.entries = self._reduce()
         if self._weights is not None:
             self._skip("zero_weight", stop - start - int(self.entries.rows.sum()))
-        self._validate_axis(self.labels, self._truths)
-        for _ in range(1, self._label_axes):
-            self._validate_axis(self.labels, self._preds)
+        if not self._take_many_numbers():
+            book: dict[Label | None, int] = {}
+            self.labels = book
+            self._validate_axis(book, self._truths)
+            for _ in range(1, self._label_axes):
+                self._validate_axis(book, self._preds)
+            if self.skipped:
+                self._drop_unused()
         if batch.by:
             self._validate_axis(self.keys, self._groups)
-        if self.skipped:
-            self._drop_unused()
         check_limit(validator.limits, "labels", len(self.labels), "distinct labels", ID_HINT)
 
     def release(self) -> None:
@@ -147,6 +152,33 @@ class CountedSlice(CountedRows):
     def _skip(self, reason: str, rows: int) -> None:
         if rows:
             self.skipped[reason] = self.skipped.get(reason, 0) + rows
+
+    def _take_many_numbers(self) -> bool:
+        """Enter all the labels at once, if they are many whole numbers that need no verdict."""
+        axes, ignore = self._axes[: self._label_axes], self._validator.settings.ignore
+        if axes[0].bits < _MANY_BITS or self._scores or not self._validator.takes_any_number:
+            return False
+        if not all(axis.whole and abs(axis.low) <= MOST_CODES for axis in axes):
+            return False
+        if isinstance(ignore, int) and 0 <= ignore - axes[0].low < 1 << axes[0].bits:
+            ignored = self.entries.codes[0] == ignore - axes[0].low
+            self._skip(Skip.IGNORED.value, int(self.entries.rows[ignored].sum()))
+            self.entries = self.entries.where(~ignored)
+        pairs = zip(self.entries.codes, axes, strict=False)
+        used = [_distinct(codes, 1 << axis.bits) + axis.low for codes, axis in pairs]
+        if not all(len(x) and x[0] >= 0 and x[-1] <= MOST_CODES for x in used):
+            return False
+        seen = np.zeros(max(x[-1] for x in used) + 1, bool)
+        for numbers in used:
+            seen[numbers] = True
+        book, ranks = RankedNumbers(seen.nonzero()[0]), seen.cumsum(dtype=np.int32) - 1
+        if ignore in book:
+            return False
+        for numbers, axis in zip(used, axes, strict=True):
+            self._maps.append(np.full(1 << axis.bits, -1, np.int32))
+            self._maps[-1][numbers - axis.low] = ranks[numbers]
+        self.labels, self.booleans = book, False
+        return True
 
     def _validate_axis(self, book: dict[Any, int], verdicts_of: Verdicts) -> None:
         """Apply the settings to the next axis, and enter what it counts into `book`."""

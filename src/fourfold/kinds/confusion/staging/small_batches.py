@@ -3,7 +3,7 @@
 Whatever it does not take, it leaves uncounted for the long way, which alone words the faults.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
@@ -172,7 +172,7 @@ CLOSED = ShortPath()
 
 
 def open_path(
-    labels: dict[Any, int], table: CellAccumulator, booleans: bool, settings: Settings
+    labels: Mapping[Any, int], table: CellAccumulator, booleans: bool, settings: Settings
 ) -> ShortPath:
     from fourfold.kernels.counting import LOOKUP_HEADER, count_known, count_known_rows
 

@@ -1,6 +1,6 @@
 """What staging hands to a commit. It loads no kernel, since a merged tally takes this form too."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import TYPE_CHECKING, Protocol
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class CountedRows(Protocol):
     """Some rows as entries, each of which is a cell and its amounts."""
 
-    labels: dict[Label | None, int]
+    labels: Mapping[Label | None, int]
     keys: dict[GroupKey, int]
     skipped: dict[str, int]
     booleans: bool
