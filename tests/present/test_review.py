@@ -55,10 +55,16 @@ def test_periods_and_bands_keep_their_order_where_the_last_is_worst():
     hours = np.arange(24 * 18)
     s = timed(hours, by="age:10,50", wrong=(hours % 3 == 0) | (hours > 24 * 14))
     report = s.report()
-    assert table_in(report, "Each period") == ["2026-09-07", "2026-09-14", "2026-09-21 (partial)"]
-    assert table_in(report, "Groups (all periods") == ["<10", "10 to <50", ">=50"]
-    assert table_in(report, "Groups in each period")[::3] == table_in(report, "Each period")
-    assert table_in(s.report(top=2), "Each period: the last 2 of 3")[0] == "2026-09-14"
+    assert table_in(report, "Metrics by period") == [
+        "2026-09-07",
+        "2026-09-14",
+        "2026-09-21 (partial)",
+    ]
+    assert table_in(report, "Groups, all periods") == ["<10", "10 to <50", ">=50"]
+    assert table_in(report, "Metrics by period and group")[::3] == table_in(
+        report, "Metrics by period"
+    )
+    assert table_in(s.report(top=2), "Metrics by period: the last 2 of 3")[0] == "2026-09-14"
 
 
 @pytest.mark.parametrize(
@@ -116,7 +122,7 @@ def test_rows_with_no_time_are_in_no_period():
     table = pa.table({"y": [0, 1, 1], "p": [0, 1, 0], "at": ["2026-09-07", None, "2026-09-08"]})
     s = ff.evaluate(table, "y", "p", time="at", every="day")
     assert [each["rows"] for each in s.to_dict()["trend"]] == [1, 1]
-    assert table_in(s.report(), "Each period") == ["2026-09-07", "2026-09-08", "(missing)"]
+    assert table_in(s.report(), "Metrics by period") == ["2026-09-07", "2026-09-08", "(missing)"]
     assert "Accuracy over time" in s.to_html()
 
 
@@ -225,7 +231,7 @@ def test_what_chance_explains_is_not_claimed_and_what_is_untested_is_said():
     assert [kind for kind, _ in sentences(s)] == ["accuracy"]
     even = counted([0, 1] * 50, [0, 1] * 50, by=[1] * 50 + [2] * 50)
     text = " ".join(render(even, gates=even.check("f1 > 0.9")).split())
-    assert "Nothing stands out. Every requirement passed. There is no clear sign of a weak" in text
+    assert "Nothing stands out. Every requirement passed. Allowing for" in text
     weighted = ff.Snapshot.from_matrix([[5.5, 1], [1, 5]])
     assert [kind for kind, _ in sentences(weighted, baseline=weighted)] == ["untested"]
 

@@ -46,7 +46,7 @@ def group_listing(reader: AnyReader, weakest: Sequence[int], top: int, title: st
     groups, codes, timeline = reader.header.groups, list(weakest), views.timeline(reader)
     if timeline:
         codes = list(range(len(groups)))[-top:]
-        title = "Each period" if len(reader.header.by) == 1 else "Groups in each period"
+        title = "Metrics by period" + " and group" * (len(reader.header.by) > 1)
         title += f": the last {top:,} of {len(groups):,}" * (len(groups) > top)
     elif is_ordered(reader):
         codes.sort()

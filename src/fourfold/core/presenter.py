@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Generic
 
 from fourfold.core import group_views
@@ -71,6 +71,8 @@ class Presenter(Generic[R]):
     def watched(self, in_groups: bool = False) -> list[MetricName]:
         """The few metrics whose changes are tested."""
         names = group_views.rates(self.tile_names())
+        if self.chosen and not names:
+            return replace(self, chosen=[]).watched(in_groups)
         if in_groups and not self.chosen:
             # An FNR says no more than recall does.
             names += [x for x in self.reader.defaults("charts") if str(x) != "fnr"]

@@ -142,7 +142,7 @@ def _views(presenter: AnyPresenter) -> list[AnyPresenter | None]:
 
 def _group_tables(presenter: AnyPresenter, is_pooled: bool = False) -> Iterator[TextTable]:
     for table in presenter.group_tables():
-        title = f"{table.title} (all periods together)" if is_pooled else table.title
+        title = f"{table.title}, all periods together" if is_pooled else table.title
         yield replace(table, title=title, wide=True)
 
 

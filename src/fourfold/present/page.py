@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -69,6 +70,11 @@ def as_page(
     return page
 
 
+def _can_wrap(cell: str) -> bool:
+    """On a phone. A browser would break a name or a date at its hyphen."""
+    return len(cell) > 24 and " " in cell and not re.search(r"\w-\w", cell)
+
+
 def _shown(value: Any) -> Any:
     # Markup is a str that is already safe, and must keep its type.
     if isinstance(value, str) and not hasattr(value, "__html__"):
@@ -94,6 +100,7 @@ def _environment() -> Any:
         amount=blocks.amount,
         percent=blocks.percent,
         colours=charts.COLOURS,
+        can_wrap=_can_wrap,
         partial=charts.PARTIAL,
         kind=lambda part: type(part).__name__,
         version=__version__,

@@ -47,7 +47,8 @@ def nothing_found(presenter: Presenter[Any], gates: Gates | None) -> str:
     if gates is not None:
         sentences.append("Every requirement passed.")
     if looked_for := [*_examinations(presenter)]:
-        sentences.append(f"There is no clear sign of {in_a_list(looked_for, 'or')}.")
+        sentences.append("Allowing for how much was looked at, there is no clear sign of")
+        sentences.append(f"{in_a_list(looked_for, 'or')}.")
     return " ".join(sentences)
 
 

@@ -1,8 +1,10 @@
 """What reports, pages and summaries say about a comparison."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from fourfold.core.group_views import group_listing
 from fourfold.core.presenter import GROUPS_DRAWN, TILES, Presenter
@@ -13,7 +15,7 @@ from fourfold.kinds.paired.pictures import difference_chart, group_difference_ch
 from fourfold.kinds.paired.reader import Difference, PairedReader
 from fourfold.metrics.names import MetricName, named
 from fourfold.present.blocks import TextTable, amount, counted, number, signed
-from fourfold.present.charts import MOST_NAMED
+from fourfold.present.charts import MOST_NAMED, Line, LineChart
 from fourfold.present.data import Summary, finite
 from fourfold.present.page import Notice, Part, Section, Tile
 from fourfold.uncertainty.paired import mcnemar
@@ -161,6 +163,10 @@ class PairedPresenter(Presenter[PairedReader]):
         matrices = zip("AB", (matrix_chart(x, top) for x in self.reader.models), strict=True)
         titled = [replace(x, title=f"Model {letter}: {x.title.lower()}") for letter, x in matrices]
         yield Section("Matrices", titled)
+
+    def trend_charts(self, names: Sequence[MetricName]) -> Iterator[LineChart]:
+        for chart in super().trend_charts(names):
+            yield replace(chart, guide=Line("no difference", np.array(chart.x_range), np.zeros(2)))
 
     def group_charts(self) -> Iterator[Part]:
         for name in self.summary_names(of_groups=True):
