@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.devices import HAS_CUDA, assert_alike, moved, no_host, torch, unawaited
+from support.devices import HAS_CUDA, assert_alike, moved, no_host, torch, unawaited, use_only
 
 import fourfold as ff
 from fourfold.device import backends, launching, portable
@@ -82,6 +82,40 @@ def test_a_vocabulary_of_150_000_stays_under_64_mb(monkeypatch):
     assert lane.sketch is None
     assert sum(x.nbytes for x in (*lane.page.values(), lane.manifest.faults)) < 20e6
     assert_alike(there.snapshot(), here.snapshot(), 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("score_type", "least"), [("logit", -torch.inf), ("probability", 0.0)])
+def test_ties_and_infinities_across_the_tiles_of_a_row(monkeypatch, score_type, least):
+    use_only(monkeypatch, "triton")
+    for name in ("_ACROSS", "_WIDE"):
+        monkeypatch.setattr(launching, name, launching.ProgramSize(4, 1))
+    most = torch.inf if score_type == "logit" else 1.0
+    places = [[], [5], [5], [2, 5], [5, 9], [0, 9], [9], [8, 9]]
+    scores, truth = torch.full((8, 10), least), torch.tensor([6, 5, 9, 5, 5, 4, 0, 9])
+    for row, columns in enumerate(places):
+        scores[row, columns] = most if row % 2 else 0.5
+    options = {"score_type": score_type, "curves": False, "top_k": 3}
+    here, there = ff.ConfusionCounter(**options), ff.ConfusionCounter(**options)
+    here.update(truth, scores=scores)
+    no_host(monkeypatch, there).update(**moved({"truth": truth, "scores": scores}))
+    assert_alike(there.snapshot(), here.snapshot(), 1e-6)
+
+
+def test_a_build_is_kept_for_each_alignment():
+    calls = []
+
+    class Kernel:
+        """A mock: a launch returns the build, which is launched in the same way."""
+
+        def __getitem__(self, grid):
+            return lambda *given, **options: calls.append((given, bool(options))) or self
+
+    launch, numbers = launching.Launch(Kernel(), 1, 4, "fixed"), torch.zeros(9)
+    for start in (0, 4, 1, 2, 0):
+        launch([numbers[start:], None], start)
+    assert [is_built_anew for _, is_built_anew in calls] == [True, False, True, False, False]
+    assert calls[3][0] == (numbers[2:].data_ptr(), None, 2, "fixed")
 
 
 @pytest.mark.skipif(not HAS_CUDA, reason="it needs CUDA")
