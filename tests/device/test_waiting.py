@@ -242,7 +242,7 @@ def test_other_arrays_on_a_device():
     batch = {name: Foreign(x) for name, x in rows().items()}
     assert counted(ff.ConfusionCounter(), batch) == counted(ff.ConfusionCounter(), rows())
     # It waits, since the array's library may reuse the memory.
-    with pytest.raises(ff.FourfoldError, match=r"truth\[0\] is"):
+    with pytest.raises(ff.FourfoldError, match="5 score columns"):
         unawaited(ff.ConfusionCounter(), **batch | {"truth": Foreign(rows()["truth"] + 5)})
     paired = ff.PairedCounter()
     paired.update(batch["truth"], batch["truth"], batch["truth"])
