@@ -14,11 +14,15 @@ import pyarrow as pa
 from fourfold.inputs.arrow import items_in
 from fourfold.io.rows import REPEATS, ColumnBatch
 from fourfold.io.table import Array
-from fourfold.io.types import arrow_codes, arrow_numbers, is_text
+from fourfold.io.types import arrow_codes, arrow_numbers
 
 LEAST_ROWS = 1 << 14
 _ROWS_A_CELL = 4
 _MOST_HELD_CELLS = 1 << 19
+_PLAIN_TYPES = {
+    *(pa.type_for_alias(name).id for name in ("bool", "string", "large_string", "binary")),
+    *(pa.type_for_alias(f"{sign}int{bits}").id for sign in ("", "u") for bits in (8, 16, 32, 64)),
+}
 
 
 class _Repeats:
@@ -122,9 +126,7 @@ def _is_coded(array: Array) -> bool:
     kind = array.type
     if not pa.types.is_dictionary(kind) or kind.ordered or array.null_count:
         return False
-    values = kind.value_type
-    is_plain = pa.types.is_integer(values) or pa.types.is_boolean(values) or is_text(values)
-    return is_plain and kind.bit_width <= 32
+    return kind.value_type.id in _PLAIN_TYPES and kind.bit_width <= 32
 
 
 def _place_of_codes(array: Array) -> tuple[int, int, int]:

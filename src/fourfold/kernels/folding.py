@@ -18,7 +18,7 @@ _BLOCK = 512
 
 
 @inline
-def _widen(cells: Integers, codes: Integers, rows: int, values: int) -> bool:
+def _widen(cells: Integers, codes: Integers, rows: int, values: np.uint16) -> bool:
     is_stray = False
     for row in range(rows):
         is_stray |= codes[row] >= values

@@ -109,7 +109,8 @@ class Decoder(ABC):
 
     def _completed(self, block: Block, picks: Sequence[Pick], found: KernelRows) -> Chunk:
         """The kernels' rows, and among them in order those that Python makes of the odd lines."""
-        arrays, starts, faults, skipped = found.arrays, found.starts, {}, Counter[str]()
+        arrays, starts, faults = found.arrays, found.starts, {}
+        skipped: Mapping[str, int] = {}
         records, done = {}, 0
         for at in sorted([block.start + x for x in found.odd_lines.tolist()] + [*block.faults]):
             if fault := block.faults.get(at):
@@ -123,7 +124,7 @@ class Decoder(ABC):
             spans = np.array([(at, record.stop) for at, record in records.items()]) - block.start
             for low, high in np.searchsorted(starts, spans).tolist():
                 is_kept[low:high] = False
-            skipped.update(record.skipped_as for record in records.values() if record.skipped_as)
+            skipped = Counter(x.skipped_as for x in records.values() if x.skipped_as)
             rows = [record for record in records.values() if record.cells or record.fault]
             kept, offsets = np.flatnonzero(is_kept), [row.start - block.start for row in rows]
             before = np.searchsorted(starts[kept], offsets)

@@ -51,11 +51,11 @@ class JsonLinesDecoder(Decoder):
         from fourfold.kernels.text.cells import count_bytes
 
         fields, text = [self._columns.field(pick) for pick in picks], block.terminated()
-        codes = [kernels.name_code(field.name or "", steps_of(field.path)) for field in fields]
+        codes = list(map(_code_of, fields))
         names = list(dict.fromkeys(codes))
         lines = count_bytes(text, ord("\n"), ord("\r"))
-        starts, odd = pooled_empty(2 * lines, np.int32).reshape(2, lines)
-        spans = pooled_empty(len(names) * lines * 2, np.int32).reshape(len(names), lines, 2)
+        room = pooled_empty((len(names) + 1) * lines * 2, np.int32).reshape(-1, lines, 2)
+        spans, (starts, odd) = room[1:], room[0].reshape(2, lines)
         stack = np.empty((kernels.MOST_DEPTH, kernels.LEVEL_FIELDS), np.int64)
         shape = np.empty((kernels.MOST_STEPS, 3), np.int32)
         rows, odd_count = kernels.find_fields(
@@ -85,6 +85,13 @@ class JsonLinesDecoder(Decoder):
         if self._columns.is_bare or any("[-" in self._columns.field(x).path for x in picks):
             return self.parse_in_python(block, picks)
         return super().decode(block, picks)
+
+
+@lru_cache(1 << 13)
+def _code_of(field: JsonField) -> int:
+    from fourfold.kernels.text.json_lines import name_code
+
+    return name_code(field.name or "", steps_of(field.path))
 
 
 @lru_cache(1 << 13)
