@@ -168,6 +168,8 @@ def test_thousands_of_numbers_get_advice_that_works(tmp_path):
     for source in (path, pd.read_csv(path)):
         with pytest.warns(ff.FourfoldWarning, match='2,000 different .* by="amount:62,120,190"'):
             groups(source, by="amount")
+    with pytest.raises(ff.FourfoldError, match=r'Limits\.groups.* write by="amount:25,45,65"'):
+        groups(path, by="amount", limits=ff.Limits(groups=100))
     assert [rows for _, rows in groups(path, by="amount:62,120,190")] == [496, 464, 560, 480]
 
 

@@ -255,3 +255,22 @@ def test_a_filter_keeps_the_ends_of_sentences(tmp_path):
 def test_a_python_date_is_no_filter():
     with pytest.raises(ff.FourfoldError, match="is no text"):
         chosen(TABLE, datetime.date(2026, 1, 1))
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_partition_that_is_left_out_may_be_unfinished_or_have_other_columns(
+    tmp_path, caplog, ending
+):
+    write = pq.write_table if ending == "parquet" else pyarrow.csv.write_csv
+    for day, columns in enumerate([{"old": [1, 2, 3]}, {"y": [0, 1], "p": [1, 1]}]):
+        write(pa.table(columns), written(tmp_path, f"day={day}/t.{ending}", ""))
+    written(tmp_path, f"day=2/t.{ending}", "PAR1\0")
+    assert chosen(tmp_path, "day = 1") == ([[0, 1], [0, 1]], {"filtered": 3})
+    assert "its rows cannot be counted" in caplog.text
+
+
+def test_types_that_have_no_plain_spelling():
+    table = {"y": [0, 1], "p": [0, 1], "b": [b"\xff", b"a"], "wait": np.array([1, 2], "m8[s]")}
+    assert chosen(table, "b = a") == ([[1]], {"filtered": 1})
+    with pytest.raises(ff.FourfoldError, match="holds lengths of time"):
+        chosen(table, "wait > 1")

@@ -46,7 +46,13 @@ class SourceCounter(Generic[T]):
         inspect: Callable[[ColumnBatch], None] | None = None,
     ) -> T:
         """`inspect` sees each batch once it is counted, with the columns "file" and "row" too."""
-        return self.finished(self.count_share(progress, inspect))
+        try:
+            return self.finished(self.count_share(progress, inspect))
+        except FourfoldError as error:
+            if "Limits.groups" not in str(error) or not self.plan.request.by:
+                raise
+            bands = option("by", f"{self.plan.names('by')[-1]}:25,45,65")
+            raise FourfoldError(f"{error} To put numbers in bands, write {bands}.") from None
 
     def count_share(
         self,

@@ -20,9 +20,8 @@ from fourfold.io.columns import ColumnIndex, disagreements
 from fourfold.io.content import Content
 from fourfold.io.derived.cells import CellRules
 from fourfold.io.derived.clauses import Clause
-from fourfold.io.derived.filtering import UNREAD, met_column, met_flags
+from fourfold.io.derived.filtering import UNREAD, may_meet, met_column, met_flags
 from fourfold.io.derived.items import item_path, items_at, sole_items
-from fourfold.io.derived.matching import matches
 from fourfold.io.derived.statistics import groups_without_matches
 from fourfold.io.formats.detect import TEXTUAL_FORMS, open_table
 from fourfold.io.formats.endings import FORMS
@@ -48,7 +47,7 @@ from fourfold.io.types import (
     texts_of,
 )
 
-_PLAIN = CellRules()
+_PLAIN, _ANY = CellRules(), Pick(0, ColumnType.VALUE)
 
 
 class ColumnRequest(NamedTuple):
@@ -101,41 +100,55 @@ class _Shard:
 class Dataset(ExitStack):
     """Opens the first table, whose columns stand for all. Use it in a `with` block."""
 
-    def __init__(self, source: object, options: ReadOptions, rules: CellRules = _PLAIN) -> None:
+    def __init__(
+        self,
+        source: object,
+        options: ReadOptions,
+        rules: CellRules = _PLAIN,
+        clauses: Sequence[Clause] = (),
+    ) -> None:
+        """The first table is of a partition that meets the `clauses`, if any does."""
         super().__init__()
         self._rules = rules
         self.examples: dict[str, object] = {}
         """By a clause's text, a value of its column."""
         self._options, self._lock = options, threading.Lock()
         self._locations, wanted = source if isinstance(source, Share) else _all_of(source)
-        self._first, others = self._open_first(source), len(self._locations) - 1
+        self._empty: set[int] = set()
+        self._first, others = self._open_first(source, clauses), len(self._locations) - 1
         self._numbers = range(others + 1 or 1)[wanted]
         table = self._first.table
         self.name = table.name + f" and {others:,} more" * (others > 0)
         self.short_names = sorted({x.origin for x in self._locations})
-        self.short_names += [table.name] * (source is table)
         """Of the files, folders or patterns that were named. A frame has none."""
+        self.short_names += [table.name] * (source is table)
         self.columns, self.is_nameless = [*table.columns], table.is_nameless
         self.textual = table.textual or any(
-            FORMS.get(location.suffix) in TEXTUAL_FORMS for location in self._locations[1:]
+            FORMS.get(location.suffix) in TEXTUAL_FORMS
+            for location in self._locations
+            if location is not self._locations[self._first.number]
         )
         self.is_matrix = table.matrix is not None
         self.has_one_column = len(self.columns) == 1 or self.is_matrix
         self.is_empty = not self.columns
         """True for a stream with no batches, which has no columns either."""
 
-    def _open_first(self, source: object) -> _Shard:
+    def _open_first(self, source: object, clauses: Sequence[Clause]) -> _Shard:
         if not self._locations:
             from fourfold.io.formats.frames import frame_table
 
             return _Shard(frame_table(source), {}, 0)
-        for shard in self._shards(range(len(self._locations))):
+        numbers = range(len(self._locations))
+        likely = (x for x in numbers if self._unmet(x, enumerate(clauses)) is None)
+        for shard in self._shards(chain(likely, numbers)):
             return shard
         others = ", as are the other files" * (len(self._locations) > 1)
         raise FourfoldError(f"{self._locations[0].name} is empty{others}.")
 
     def _shards(self, numbers: Iterable[int]) -> Iterator[_Shard]:
         for number in numbers:
+            if number in self._empty:
+                continue
             if (location := self._locations[number]).entry is not None:
                 from fourfold.io.engines.entries import entry_table
 
@@ -149,6 +162,7 @@ class Dataset(ExitStack):
             if shard.table.columns:
                 yield shard
             elif len(self._locations) > 1:
+                self._empty.add(number)
                 note(f"{location.name} is empty.")
 
     def has_column(self, name: str) -> bool:
@@ -233,8 +247,7 @@ class Dataset(ExitStack):
                 if len(chunk.arrays[0]):
                     yield self._batch(shard.table, wanted, picks, chunk)
 
-        later = self._shards(number for number in self._numbers if number > self._first.number)
-        for shard in chain([self._first] * (self._first.number in self._numbers), later):
+        def of_shard(shard: _Shard) -> Iterator[Part]:
             if shard.table.textual and not self.textual:
                 raise FourfoldError(
                     f"{shard.table.name} is text, and the files before it are not. "
@@ -242,34 +255,71 @@ class Dataset(ExitStack):
                 )
             wanted = {key: self._find(shard, column) for key, column in columns.items()}
             if may_skip and self._leaves_out(shard.table, wanted, skipped):
-                continue
+                return
             picks = [pick for each in wanted.values() for pick in each.picks]
             # With only partition keys wanted, some column must still give the number of rows.
-            picks = list(dict.fromkeys(picks)) or [Pick(0, ColumnType.VALUE)]
+            picks = list(dict.fromkeys(picks)) or [_ANY]
             for part in shard.table.parts(picks):
                 yield partial(read, shard, wanted, picks, part)
 
-    def _rules_of(self, table: TableReader) -> CellRules:
+        def passed_over(shard: _Shard, part: TablePart, reason: str) -> Iterator[ColumnBatch]:
+            """It holds the shard, so that its file stays open."""
+            rows = sum(len(chunk.arrays[0]) for chunk in part())
+            with self._lock:
+                skipped[reason] += rows
+            yield from ()
+
+        filters = [x for x in columns.values() if x.clause and may_skip]
+        on_keys = [
+            (at, x.clause)
+            for at, x in enumerate(filters)
+            if x.clause and not self._find(self._first, x).positions
+        ]
+        for number in self._numbers:
+            shards = [self._first] if number == self._first.number else self._shards([number])
+            if (unmet := self._unmet(number, on_keys)) is None:
+                yield from chain.from_iterable(map(of_shard, shards))
+                continue
+            try:
+                for shard in shards:
+                    with self._lock:
+                        skipped[UNREAD.format(unmet)] += sum(shard.table.row_groups)
+                    # Only a Parquet file says how many rows it has.
+                    for part in () if shard.table.row_groups else shard.table.parts([_ANY]):
+                        yield partial(passed_over, shard, part, UNREAD.format(unmet))
+            except FourfoldError as error:
+                note(f"{error} The filter leaves it out, but its rows cannot be counted.")
+
+    def _unmet(self, number: int, clauses: Iterable[tuple[int, Clause]]) -> int | None:
+        """The number of the first clause that a file's partition does not meet."""
+        for at, clause in clauses:
+            partition = (location := self._locations[number]).partition
+            for place in ColumnIndex(partition).named(clause.column)[:1]:
+                key, text = list(partition.items())[place]
+                self.examples.setdefault(
+                    clause.text, value := self._partition_values[key].get(text)
+                )
+                if not may_meet(
+                    clause, value, self._rules_of(FORMS.get(location.suffix) in TEXTUAL_FORMS)
+                ):
+                    return at
+        return None
+
+    def _rules_of(self, textual: bool, decimal: str | None = None) -> CellRules:
         text = self._rules.text
-        if text is not None and not table.textual:
+        if text is not None and not textual:
             text = replace(text, missing_words=frozenset()) if text.fold_case else None
-        return self._rules._replace(text=text, decimal=table.decimal)
+        return self._rules._replace(text=text, decimal=decimal)
 
     def _leaves_out(
         self, table: TableReader, wanted: Mapping[str, _Wanted], skipped: Counter[str]
     ) -> bool:
         """Marks the row groups that need no reading, and counts their rows. True if that is all."""
-        rules, unread = self._rules_of(table), dict[int, int]()
+        rules, unread = self._rules_of(table.textual, table.decimal), dict[int, int]()
         for number, each in enumerate(x for x in wanted.values() if x.clause):
-            assert each.clause is not None
-            groups: Iterable[int] = ()
-            if not each.positions:
-                self.examples.setdefault(each.clause.text, each.constant)
-                is_met, is_fault = matches(each.clause, repeated(each.constant, 1), rules)
-                groups = () if is_met[0] or is_fault is not None else range(len(table.row_groups))
-            elif not each.path and len(unread) < len(table.row_groups):
+            if each.clause and each.positions and not each.path and table.row_groups:
                 groups = groups_without_matches(table, each.positions[0], each.clause, rules)
-            unread = dict.fromkeys(groups, number) | unread
+                unread = dict.fromkeys(groups, number) | unread
         table.unread = unread.keys()
         with self._lock:
             for group, number in unread.items():
@@ -309,7 +359,7 @@ class Dataset(ExitStack):
         if (clause := wanted.clause) is not None:
             if self.examples.get(clause.text) is None and array[0].is_valid:
                 self.examples[clause.text] = str(array[0])
-            return met_column(clause, array, self._rules_of(table))
+            return met_column(clause, array, self._rules_of(table.textual, table.decimal))
         if wanted.kind is ColumnType.NUMBER:
             return as_numbers(array, table.decimal)
         is_one_label = wanted.kind is ColumnType.LABEL and not self._options.label_lists

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
@@ -57,11 +57,11 @@ class Location:
     entry: TableEntry | None = field(default=None, compare=False)
     """Set for a current file of a Delta or an Iceberg table."""
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         return ending_of(self.path)
 
-    @property
+    @cached_property
     def partition(self) -> dict[str, str | None]:
         """The keys that folders named `key=value` give to the file's rows."""
         pairs = (folder.partition("=") for folder in PurePath(self.path).parts[:-1])
@@ -94,7 +94,9 @@ def find_files(sources: Iterable[object]) -> list[Location]:
     """The files that the sources name, in order. None may be named twice."""
     search, found = _Search(), dict[object, Location]()
     for source in _without_leftovers(list(sources)):
-        for location in search.expand(source):
+        locations = search.expand(source)
+        origin = _short_name(source, locations[0]) if locations else ""
+        for location in locations:
             local = location.path and location.filesystem is None
             identity = (
                 os.path.realpath(location.path) if local else location.stream or location.name
@@ -103,7 +105,7 @@ def find_files(sources: Iterable[object]) -> list[Location]:
                 raise FourfoldError(
                     f"{location.name} is named twice, so its rows would count twice. Name it once."
                 )
-            found[identity] = replace(location, origin=_short_name(source, location))
+            found[identity] = replace(location, origin=origin)
     search.check_versioned_tables()
     names = [location.name for location in found.values()]
     if len(names) > 1 and (copies := possible_copies(names)):

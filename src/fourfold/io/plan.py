@@ -62,7 +62,8 @@ class Plan(ExitStack):
         rules = CellRules(
             request.text_rules(), None, zone_named(request.timezone), request.time_format
         )
-        opened = self.enter_context(Dataset(source, request.read_options(*named), rules))
+        clauses = list(map(parse_clause, request.filters))
+        opened = self.enter_context(Dataset(source, request.read_options(*named), rules, clauses))
         self._expected[opened] = tuple(name for names in named for name in names_in(names))
         self._wanted[opened] = {
             f"id{at}": ColumnRequest(name, ColumnType.VALUE, "on") for at, name in enumerate(ids)

@@ -57,7 +57,7 @@ class Bands:
     def __call__(self, column: Array, decimal: str | None = None) -> Array:
         """A missing number has no band. Raises CellFault."""
         entries, codes = entries_of(column)
-        if pa.types.is_nested(entries.type):
+        if pa.types.is_nested(entries.type) or pa.types.is_duration(entries.type):
             raise self._fault(column, int(np.argmax(column.is_valid())))
         cells = number_cells(entries, decimal)
         if cells.is_odd is not None and (is_odd := flags_by_row(cells.is_odd, codes)).any():

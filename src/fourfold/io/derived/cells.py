@@ -58,7 +58,8 @@ def text_cells(column: Array, rules: TextLabelRules | None) -> Array:
         from uuid import UUID
 
         column = pa.array([x and str(UUID(bytes=x)) for x in column.to_pylist()], pa.string())
-    text = column.cast(pa.string())
+    # Bytes that are no text simply equal no value.
+    text = pc.cast(column, options=pc.CastOptions(pa.string(), allow_invalid_utf8=True))
     if rules is None:
         return text
     text = pc.utf8_trim_whitespace(text)

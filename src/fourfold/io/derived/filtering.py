@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from fourfold.errors import FourfoldError, option, shown
 from fourfold.inputs.arrow import items_in, numeric_dtype
+from fourfold.inputs.labels import Label
 from fourfold.io.derived.cells import CellRules, Flags, entries_of, flags_by_row
 from fourfold.io.derived.clauses import Clause
 from fourfold.io.derived.matching import match_problem, matches
-from fourfold.io.rows import REPEATS, ColumnBatch
+from fourfold.io.rows import REPEATS, ColumnBatch, repeated
 from fourfold.io.table import Array, CellFault
 from fourfold.io.types import (
     arrow_numbers,
@@ -60,6 +61,13 @@ def _of_texts(clause: Clause, texts: tuple[str | None, ...], rules: CellRules) -
     return _of_entries(
         clause, arrow_strings([None if x is None else x.encode() for x in texts]), rules
     )
+
+
+@lru_cache(1024, typed=True)
+def may_meet(clause: Clause, value: Label | None, rules: CellRules) -> bool:
+    """For a partition's value. One that is a fault may, so that its first row is named."""
+    is_met, is_fault = matches(clause, repeated(value, 1), rules)
+    return bool(is_met[0]) or is_fault is not None
 
 
 def met_flags(met: Array) -> Flags:

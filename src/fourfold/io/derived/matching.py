@@ -74,6 +74,8 @@ def for_type(clause: Clause, kind: pa.DataType) -> Clause:
     )
     if pa.types.is_nested(kind) and clause.values:
         holds, example = "lists or records", f"{clause.column}[0] = yes"
+    elif pa.types.is_duration(kind) and clause.values:
+        holds, example = "lengths of time", f"{clause.column} is missing"
     elif clause.kind == "time" or not (is_number or is_temporal(kind)):
         return clause
     else:

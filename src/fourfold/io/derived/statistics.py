@@ -75,5 +75,7 @@ def _overlap(sign: str, lows: np.ndarray, highs: np.ndarray, bounds: list[Bounds
     if sign not in ("=", "!="):
         return compared(sign, lows if "<" in sign else highs, bounds)
     if sign == "=":
-        return np.any([compared("<=", lows, [x]) & compared(">=", highs, [x]) for x in bounds], 0)
-    return ~np.any([compared(">=", lows, [x]) & compared("<=", highs, [x]) for x in bounds], 0)
+        found = [compared("<=", lows, [x]) & compared(">=", highs, [x]) for x in bounds]
+        return np.asarray(np.any(found, axis=0))
+    within = [compared(">=", lows, [x]) & compared("<=", highs, [x]) for x in bounds]
+    return np.asarray(~np.any(within, axis=0))
