@@ -236,6 +236,16 @@ def test_what_chance_explains_is_not_claimed_and_what_is_untested_is_said():
     assert [kind for kind, _ in sentences(weighted, baseline=weighted)] == ["untested"]
 
 
+def test_counts_that_a_threshold_had_to_estimate_are_not_tested():
+    scores, limits = np.linspace(0, 1, 400), ff.Limits(sketch_bins=8)
+    s = counted(
+        scores > 0.5, scores=scores, score_type="probability", by=scores > 0.3, limits=limits
+    )
+    with pytest.warns(ff.FourfoldWarning):
+        s = s.at_threshold(0.61)
+    assert "untested" in [kind for kind, _ in sentences(s, metrics="accuracy")]
+
+
 def test_poor_calibration_needs_enough_rows():
     random = np.random.default_rng(0)
     chances = random.random(3_000)

@@ -70,7 +70,7 @@ def html_page(
         remarks = [*presenter.cautions()] if reader.rows else []
     findings = Findings(Notice(x.text, _TONES.get(x.kind, "inconclusive")) for x in remarks)
     if not (findings or lead) and reader.rows and presenter.JUDGES:
-        findings.append(Notice(nothing_found(presenter, gates), "passed"))
+        findings.append(Notice(nothing_found(presenter, gates), ""))
     if reader.rows:
         first, *rest = _sections(presenter)
     else:

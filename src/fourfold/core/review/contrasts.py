@@ -12,6 +12,7 @@ from fourfold.core import slices
 from fourfold.core.reader import AnyReader
 from fourfold.core.review import views
 from fourfold.core.review.measures import strict_measures
+from fourfold.errors import FourfoldError
 from fourfold.metrics.counts import Array, ratio
 from fourfold.metrics.names import MetricName
 
@@ -37,10 +38,19 @@ def harm_of(name: MetricName, strength: float) -> float:
     return -strength if name.metric.better == "higher" else strength
 
 
+def why_untestable(reader: AnyReader, name: MetricName) -> str:
+    """A sentence, or nothing where its groups can be tested."""
+    try:
+        reader.require_certain(name, each_group=True)
+    except FourfoldError as error:
+        return str(error)
+    if name.metric.needs != "counts" and len(reader.header.groups) > _MOST_READ_ONE_BY_ONE:
+        return f"The groups are too many to read {name} for each."
+    return reader.why_no_interval(name)
+
+
 def testable(reader: AnyReader, names: Sequence[MetricName]) -> list[MetricName]:
-    """Scores are read a group at a time, which is too slow for very many."""
-    few = len(reader.header.groups) <= _MOST_READ_ONE_BY_ONE
-    return [x for x in names if reader.has_interval(x) and (few or x.metric.needs == "counts")]
+    return [name for name in names if not why_untestable(reader, name)]
 
 
 def weak_groups(

@@ -49,6 +49,8 @@ def nothing_found(presenter: Presenter[Any], gates: Gates | None) -> str:
     if looked_for := [*_examinations(presenter)]:
         sentences.append("Allowing for how much was looked at, there is no clear sign of")
         sentences.append(f"{in_a_list(looked_for, 'or')}.")
+    elif gates is None:
+        sentences.append("There is no requirement, baseline, period or group to judge by.")
     return " ".join(sentences)
 
 
@@ -84,9 +86,7 @@ def _of_gates(gates: Gates) -> Iterator[Remark]:
             text = f'The requirement "{requirement}" {verb}'
             if worst[0].group is not None:
                 some = ", such as" * (len(worst) > 1)
-                text += (
-                    f" for {len(worst):,} of {len(outcomes):,}{some} {where_key(worst[0].group)}"
-                )
+                text += f" for {len(worst):,} of {counted(len(outcomes), 'group')}{some} {where_key(worst[0].group)}"
             sentences.append(f"{text}: {_evidence(worst[0])}.")
         if more := len(sentences[_MOST_OF_A_KIND:]):
             sentences[_MOST_OF_A_KIND - 1] += f" The same goes for {more:,} more."
@@ -106,7 +106,7 @@ def _evidence(outcome: Outcome) -> str:
 
 
 def _untested(what: str, reader: AnyReader, name: MetricName) -> Remark:
-    reason = reader.why_no_interval(name) or f"The groups are too many to read {name} for each."
+    reason = contrasts.why_untestable(reader, name)
     return Remark("untested", f"Nothing is claimed about {what}. {reason}")
 
 
