@@ -86,7 +86,8 @@ def _of_gates(gates: Gates) -> Iterator[Remark]:
             text = f'The requirement "{requirement}" {verb}'
             if worst[0].group is not None:
                 some = ", such as" * (len(worst) > 1)
-                text += f" for {len(worst):,} of {counted(len(outcomes), 'group')}{some} {where_key(worst[0].group)}"
+                text += f" for {len(worst):,} of {counted(len(outcomes), 'group')}"
+                text += f"{some} {where_key(worst[0].group)}"
             sentences.append(f"{text}: {_evidence(worst[0])}.")
         if more := len(sentences[_MOST_OF_A_KIND:]):
             sentences[_MOST_OF_A_KIND - 1] += f" The same goes for {more:,} more."
