@@ -99,6 +99,7 @@ def test_a_period_knows_its_bounds_and_its_rows_first_and_last_time():
         (["2026-10-04", "2026-10-05"], None),
         (pa.array(["2026-10-05", "2026-10-04", "bad"]).dictionary_encode()[:2], None),
         (["04/10/2026", "05/10/2026"], "%d/%m/%Y"),
+        (["2026-10-04", "2026-10-05"], "%d/%m/%Y %H:%M"),
         ([20261004, 20261005], "%Y%m%d"),
         ([46299, 46300], "excel"),
     ],

@@ -115,6 +115,9 @@ def time_cells(column: Array, rules: CellRules) -> CellValues:
             and 7 in pc.min_max(pc.binary_length(column)).as_py().values()
         ):
             column = pc.replace_substring_regex(column, r"^([0-9]{4}-[0-9]{2})$", r"\1-01")
+    if not (rules.time_format or "%Y").startswith("%Y") and _is_iso(column):
+        # The format is for another column, as where folders are named by day.
+        rules = rules._replace(time_format=None)
     times = parse_times(column, rules.time_format)
     is_read = is_odd = None
     if times.min(initial=0) == NO_TIME:
@@ -127,6 +130,13 @@ def time_cells(column: Array, rules: CellRules) -> CellValues:
         times = times.copy()
         times[rows] = np.array([first_instant(day, rules.zone) for day in days.tolist()])[places]
     return CellValues(times, is_read, is_odd, are_dates)
+
+
+def _is_iso(column: Array) -> bool:
+    import pyarrow.compute as pc
+
+    pattern = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
+    return is_text(column.type) and bool(pc.all(pc.match_substring_regex(column, pattern)).as_py())
 
 
 def _are_dates(column: Array, times: np.ndarray, time_format: str | None) -> Flags | bool:
