@@ -10,7 +10,7 @@ from fourfold.io.text.blocks import Blocks, opening_lines
 from fourfold.io.text.decoder import Block, stray_quote
 from fourfold.io.text.delimited import DelimitedDecoder
 from fourfold.io.text.dialect import cell_text, sniff
-from fourfold.io.text.header import check_last_row
+from fourfold.io.text.header import check_last_row, is_word_for_totals
 from fourfold.io.text.records import Grammar, line_start
 
 
@@ -65,8 +65,8 @@ class DelimitedTable(TableReader):
         if data.count(b'"', start, end + 1) % 2:
             return
         first = Grammar(grammar.delimiter, quotes=False).record(data, start, block.stop)[1][0]
-        if b"\n" + first not in b"\n" + data[block.start : start]:
-            word, is_label = cell_text(first).strip('"'), Pick(0, ColumnType.LABEL) in picks
+        word, is_label = cell_text(first).strip('"'), Pick(0, ColumnType.LABEL) in picks
+        if is_word_for_totals(word) and b"\n" + first not in b"\n" + data[block.start : start]:
             check_last_row(word, is_label, lambda: f"{self.name}, {block.line(start)}")
 
     def _check_last_cell(self, block: Block, cells: list[str], kind: ColumnType) -> None:

@@ -35,9 +35,13 @@ def spells_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def is_word_for_totals(cell: str) -> bool:
+    return bool(_TOTAL.fullmatch(cell.rstrip(":")))
+
+
 def check_last_row(first_cell: str, is_label: bool, place: Callable[[], str]) -> None:
     """A spreadsheet's totals would count as one more prediction, if the labels are numbers."""
-    if not _TOTAL.fullmatch(first_cell.rstrip(":")):
+    if not is_word_for_totals(first_cell):
         return
     problem = f"{place()}: the last row begins with {shown(first_cell)}, as a row of totals does."
     if not is_label:

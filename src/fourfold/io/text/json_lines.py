@@ -111,6 +111,19 @@ def _parsed(line: bytes, encoding: str) -> object:
         raise FourfoldError(json_problem(error, encoding)) from None
 
 
+def _sound_records(lines: list[bytes], encoding: str) -> list[object]:
+    """In one call if every line allows it, which is several times as fast."""
+    with suppress(FourfoldError):
+        records = _parsed(b"[%s]" % b",".join(lines), encoding)
+        if isinstance(records, list) and len(records) == len(lines):
+            return records
+    records = []
+    for line in lines:
+        with suppress(FourfoldError):
+            records.append(_parsed(line, encoding))
+    return records
+
+
 def _column(
     text: np.ndarray, has_escapes: bool, spans: np.ndarray, field: JsonField, is_odd: np.ndarray
 ) -> Array:
@@ -157,12 +170,9 @@ class JsonLinesTable(TableReader):
         self.name, self._content, self._limits = content.name, content, options.limits
         head = opening_lines(content, options.limits)
         self._start = len(head) - len(head.removeprefix(codecs.BOM_UTF8))
-        self._sample: list[object] = []
-        for line in head.splitlines():
-            with suppress(FourfoldError):
-                self._sample.append(_parsed(line, content.encoding))
-        self._columns = columns = JsonColumns.found_in(self._sample, options)
-        del self._sample[_SAMPLE_RECORDS:]
+        records = _sound_records(head[self._start :].splitlines(), content.encoding)
+        self._columns = columns = JsonColumns.found_in(records, options)
+        self._sample = records[:_SAMPLE_RECORDS]
         self.columns, self._decoder = columns.names, JsonLinesDecoder(columns, content.encoding)
         # JSON's own numbers have points, whatever the mark of the other files is.
         self.decimal = options.decimal if re.search(rb'"[+-]?[0-9]*,[0-9]+"', head) else None
