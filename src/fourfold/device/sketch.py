@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from fourfold.counting.sketching import SketchShape
-from fourfold.tally.sketch import Sketches
-from fourfold.tally.sums import as_pairs
+from fourfold.tally.sketch import GREATEST, LEAST, Sketches
 
 LAST_KEY = 2**63 - 1
 HALF = int(np.float64(0.5).view(np.int64))
@@ -90,14 +89,14 @@ class DeviceSketch(NamedTuple):
         return self._replace(**{name: torch.where(is_bad, old[name], x) for name, x in new.items()})
 
     def on_the_host(self) -> Sketches:
-        least, greatest, rows = (part.cpu().numpy() for part in self[:3])
-        used = least <= greatest
-        parts = [least[used][:, None], greatest[used][:, None], rows[used]]
+        parts = [self.least[..., None], self.greatest[..., None], self.rows.double()]
         if self.weights is not None:
-            pairs = as_pairs(self.weights.cpu().numpy()[used])
-            parts.append(pairs.reshape(len(pairs), 2 * self.shape.sides))
-        starts, shifts = np.append(0, np.cumsum(used.sum(1))), self.shifts.cpu().numpy()[:, 0]
-        return Sketches(np.hstack(parts), starts, shifts, self.shape.sides, self.shape.folded)
+            parts.append(torch.stack([self.weights, torch.zeros_like(self.weights)], 3).flatten(2))
+        table, shifts = torch.cat(parts, 2).cpu().numpy(), self.shifts.cpu().numpy()[:, 0]
+        used = table[..., LEAST] <= table[..., GREATEST]
+        bins = table.reshape(-1, table.shape[2]).compress(used.ravel(), axis=0)
+        starts = np.append(0, np.cumsum(used.sum(1)))
+        return Sketches(bins, starts, shifts, self.shape.sides, self.shape.folded)
 
 
 def _keys(scores: Tensor, folded: bool) -> Tensor:

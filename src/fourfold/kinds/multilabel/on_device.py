@@ -106,7 +106,9 @@ class MultilabelForm(Form):
         self, kernels: ModuleType, page: Parcel, sketch: DeviceSketch | None
     ) -> tuple[Parcel, DeviceSketch | None]:
         if self.totals:
-            return {"cells": page["cells"], "label rows": page["totals"].sum(0).T}, sketch
+            # Sorted here, equal cells are runs, which the host joins quickly.
+            cells = page["cells"].sort().values
+            return {"cells": cells, "label rows": page["totals"].sum(0).T}, sketch
         counts = page["cells"] >= COUNTED
         outcomes = page["outcomes"] * counts[:, None]
         parcel = {"cells": page["cells"]}
@@ -136,10 +138,11 @@ class MultilabelForm(Form):
 
     def _tally(self, parcel: Landed) -> MultilabelTally:
         cells = parcel["cells"]
-        if "outcomes" in parcel or "weights" in parcel:
-            rows = np.ones_like(cells)
+        if self.totals:
+            starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+            cells, rows = cells[starts], np.diff(starts, append=len(cells))
         else:
-            cells, rows = np.unique(cells, return_counts=True)
+            rows = np.ones_like(cells)
         kept, skipped = np.flatnonzero(cells >= COUNTED), skipped_in(cells, rows)
         if not len(kept):
             return MultilabelTally(replace(self.accumulator.blank, skipped=skipped))
