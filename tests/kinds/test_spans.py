@@ -208,3 +208,16 @@ def test_ill_formed_sentences_give_seqevals_values(seed, scheme, prefixes):
 def test_lenient_rules_know_bilou():
     tags = [["U-PER", "U-PER", "B-LOC", "L-LOC"]]
     assert counted(tags, tags).support(average=None).tolist() == [1, 2]
+
+
+def test_a_large_batch_on_threads_equals_small_ones():
+    random, tags = np.random.default_rng(0), ["O", "B-X", "I-X", "B-Y", "E-Y", "S-X"]
+    truth, pred = random.integers(0, 6, (2, 9000, 24))
+    truth[random.random(truth.shape) < 0.1], truth[2500:6100] = -100, -100
+    by = random.integers(0, 3, len(truth))
+    whole, parts = (ff.SpanCounter(names=tags, threads=3) for _ in range(2))
+    whole.update(truth, pred, by=by)
+    for at in range(0, len(truth), 1000):
+        parts.update(truth[at : at + 1000], pred[at : at + 1000], by=by[at : at + 1000])
+    assert whole.snapshot() == parts.snapshot()
+    assert whole.snapshot().interval("f1") == pytest.approx(parts.snapshot().interval("f1"))

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.counting.row_stats import ScoreTerms, terms_of_stats
-from fourfold.counting.sketching import NO_WEIGHTS
 from fourfold.inputs.arrays import Array
 from fourfold.tally.scores import (
     BRIER,
@@ -97,20 +96,11 @@ class RunningSums:
 
     @np.errstate(over="ignore")
     def add(self, terms: Terms, weights: Floats, groups: NDArray[np.int32]) -> None:
-        from fourfold.kernels.score_sums import add_calibration, add_ranks, add_squares, add_values
+        from fourfold.kernels.score_sums import add_calibration, add_losses, add_ranks
 
         pairs, places = self.sums.reshape(-1, 2), self.sums.shape[1]
         for place, losses in terms.losses.items():
-            if len(groups):
-                add_values(losses, weights, groups, place, places, pairs)
-                add_squares(losses, weights, groups, place, self.squares)
-            else:
-                # NumPy adds pairwise, which is both quicker and close enough for one block.
-                weighed = losses * weights if len(weights) else losses
-                total = weighed.sum(keepdims=True)
-                first = np.einsum("i,i", weighed, weights) if len(weights) else total[0]
-                self.squares[0, place] += first, np.einsum("i,i", weighed, weighed)
-                add_values(total, NO_WEIGHTS, groups, place, places, pairs)
+            add_losses(losses, weights, groups, place, self.sums, self.squares)
         if terms.excess is not None:
             excess = terms.excess * weights if len(weights) else terms.excess
             self.excess += (

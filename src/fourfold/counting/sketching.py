@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +17,6 @@ from fourfold.tally.sketch import (
     tables_alike,
 )
 from fourfold.tally.sums import Floats
-
-_Item = TypeVar("_Item", bound=np.number)
 
 NO_WEIGHTS = np.zeros(0)
 
@@ -57,18 +54,15 @@ class Columns:
 
     def by_group(self, groups: NDArray[np.int32], count: int) -> tuple["Columns", Ints]:
         """The rows in order of group, and the edges between the groups."""
-        from fourfold.kernels.sketch import place_by_group, scatter
+        from fourfold.kernels.sketch import count_groups, scatter
 
-        edges, places = np.zeros(count + 1, np.int64), np.empty(len(groups), np.uint32)
-        place_by_group(groups, edges[1:], places)
-
-        def moved(lines: NDArray[_Item]) -> NDArray[_Item]:
-            placed = np.empty(lines.shape, lines.dtype)
-            scatter(lines, places, placed)
-            return placed
-
-        weights = moved(self.weights[None])[0] if len(self.weights) else NO_WEIGHTS
-        return Columns(moved(self.scores), moved(self.sides), weights), edges
+        edges, scratch = np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
+        count_groups(groups, scratch)
+        scratch.cumsum(out=edges[1:])
+        ours = self.scores, self.sides, self.weights
+        moved = np.empty_like(ours[0]), np.empty_like(ours[1]), np.empty_like(ours[2])
+        scatter(*ours, groups, edges, scratch, *moved)
+        return Columns(*moved), edges
 
     def run(self, column: int, begin: int, end: int) -> "Columns":
         scores = self.scores[column, begin:end]

@@ -63,6 +63,8 @@ def as_array(value: Any, name: str) -> Any:
         return value
     if isinstance(value, list | tuple):
         return _from_sequence(value)
+    if type(value).__module__ == "torch" and hasattr(value, "requires_grad"):
+        return _from_tensor(value)
     if (columns := named_columns(value)) is not None:
         if len(columns) == 1:
             return as_array(next(iter(columns.values())), name)
@@ -111,6 +113,11 @@ def _from_sequence(values: Any) -> Array:
 
 
 def _from_tensor(tensor: Any) -> Any:
+    if tensor.is_cpu and not tensor.requires_grad:
+        try:
+            return tensor.numpy()
+        except (RuntimeError, TypeError):  # It is sparse, or of a type that NumPy lacks.
+            pass
     tensor = tensor.detach().cpu()
     if tensor.is_sparse:
         tensor = tensor.to_dense()

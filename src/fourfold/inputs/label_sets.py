@@ -53,7 +53,8 @@ def flags_in(part: ColumnSlice) -> tuple[Array, bool]:
     if not isinstance(part, np.ndarray) and not part.null_count and numeric_dtype(part):
         plain = items_in(part, numeric_dtype(part))
     if type(plain) is np.ndarray and plain.dtype.isnative and plain.dtype.char in "?bBhHiIlLqQfd":
-        values, flags = np.require(plain, None, ["C", "A"]), np.empty(len(plain), np.uint8)
+        values = plain if plain.flags.c_contiguous and plain.flags.aligned else plain.copy()
+        flags = np.empty(len(plain), np.uint8)
         if read_flags(values if values.dtype.kind == "f" else _unsigned(values), flags):
             return flags, True
     codes, found = distinct(part)

@@ -12,7 +12,7 @@ from fourfold.kernels.runtime.intrinsics import on_stack
 from fourfold.kernels.runtime.jit import greater, inline, kernel, lesser
 
 _HUGE = 1e300
-_BLOCK = 1024
+_BLOCK, _LANES, _THREE_LANES = 1024, 64, 192
 _EPSILON = float(np.finfo(np.float64).eps)
 _LEAST_LOSS, _GREATEST_LOSS = -math.log1p(-_EPSILON), -math.log(_EPSILON)
 
@@ -79,14 +79,47 @@ def _add(pairs: Reals, place: Integer, value: float) -> None:
 
 
 @kernel
-def add_values(
-    values: Reals, weights: Reals, groups: Integers, place: int, places: int, out_pairs: Reals
+def add_losses(
+    losses: Reals, weights: Reals, groups: Integers, place: int, out: Reals, out_squares: Reals
 ) -> None:
-    """Add to one place of each row's group, where a group has `places` of them."""
+    """Add wx to the pair at one place of each row's group, and w²x and w²x² to its squares."""
+    pairs, squares = out[:, place], out_squares[:, place]
+    # Short plain sums lose nothing that matters. Each lane has its own, so the loop vectorises.
+    sums, done = on_stack(np.float64, _THREE_LANES), 0
+    while not len(groups) and done + _BLOCK <= len(losses):
+        for lane in range(_THREE_LANES):
+            sums[lane] = 0.0
+        for start in range(done, done + _BLOCK, _LANES):
+            some = losses[start : start + _LANES]
+            for lane in range(len(some)):
+                weight = weights[np.uint64(start + lane)] if len(weights) else 1.0
+                weighed = weight * some[lane]
+                sums[lane] += weighed
+                sums[_LANES + lane] += weighed * weight
+                sums[2 * _LANES + lane] += weighed * weighed
+        total = first = second = 0.0
+        for lane in range(_LANES):
+            total += sums[lane]
+            first, second = first + sums[_LANES + lane], second + sums[2 * _LANES + lane]
+        _add(pairs, 0, total)
+        squares[0, 0] += first
+        squares[0, 1] += second
+        done += _BLOCK
+    for row in range(done, len(losses)):
+        at = np.uint64(row)
+        group = np.uint64(groups[at] if len(groups) else 0)
+        weight = weights[at] if len(weights) else 1.0
+        weighed = weight * losses[at]
+        _add(pairs, group, weighed)
+        squares[group, 0] += weighed * weight
+        squares[group, 1] += weighed * weighed
+
+
+@kernel
+def add_values(values: Reals, weights: Reals, places: Integers, out_pairs: Reals) -> None:
     for row in range(len(values)):
-        first = groups[row] * places if len(groups) else 0
         weight = weights[row] if len(weights) else 1.0
-        _add(out_pairs, np.uint64(first + place), values[row] * weight)
+        _add(out_pairs, np.uint64(places[row] if len(places) else 0), values[row] * weight)
 
 
 @kernel
@@ -240,13 +273,3 @@ def softmax(
         shares[top], rest[top] = top_share, others
     for at in range(len(logits)):
         out_margins[at] -= _log(out_rest[at])
-
-
-@kernel
-def add_squares(values: Reals, weights: Reals, groups: Integers, place: int, out: Reals) -> None:
-    """Add w²x and w²x² at one place of each row's group. No weights stand for ones."""
-    for row in range(len(values)):
-        weight, group = weights[row] if len(weights) else 1.0, np.uint64(groups[row])
-        weighed = weight * values[row]
-        out[group, place, 0] += weighed * weight
-        out[group, place, 1] += weighed * weighed

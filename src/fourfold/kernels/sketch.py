@@ -6,7 +6,7 @@ drift-free pair for each side. An empty `weights` means that there are none.
 
 import numpy as np
 
-from fourfold.kernels.runtime.dtypes import Integer, Integers, Numbers, Reals, Word, Words
+from fourfold.kernels.runtime.dtypes import Integer, Integers, Reals, Word, Words
 from fourfold.kernels.runtime.intrinsics import (
     address_of,
     load_at,
@@ -314,21 +314,34 @@ def occupied_cells(
 
 
 @kernel
-def place_by_group(groups: Integers, out_ends: Integers, out_places: Integers) -> None:
-    """A counting sort: each row's new place, and where each group's rows end."""
-    for group in groups:
-        out_ends[np.uint64(group)] += 1
-    begin = 0
-    for group in range(len(out_ends)):
-        out_ends[group], begin = begin, begin + out_ends[group]
+def count_groups(groups: Integers, out: Integers) -> None:
     for row in range(len(groups)):
-        group = np.uint64(groups[row])
-        out_places[row] = out_ends[group]
-        out_ends[group] += 1
+        out[np.uint64(groups[row])] += 1
 
 
 @kernel
-def scatter(lines: Numbers, places: Integers, out_lines: Numbers) -> None:
-    for line in range(len(lines)):
-        for row in range(lines.shape[1]):
-            out_lines[line, places[row]] = lines[line, row]
+def scatter(
+    scores: Reals,
+    sides: Integers,
+    weights: Reals,
+    groups: Integers,
+    starts: Integers,
+    out_next: Integers,
+    out_scores: Reals,
+    out_sides: Integers,
+    out_weights: Reals,
+) -> None:
+    """A counting sort of each column, given where each group starts. `out_next` is scratch."""
+    for column in range(len(scores)):
+        has_sides, has_weights = column < len(sides), column == 0 and len(weights) > 0
+        for group in range(len(out_next)):
+            out_next[group] = starts[group]
+        for row in range(len(groups)):
+            own = np.uint64(groups[row])
+            place = np.uint64(out_next[own])
+            out_next[own] += 1
+            out_scores[column, place] = scores[column, row]
+            if has_sides:
+                out_sides[column, place] = sides[column, row]
+            if has_weights:
+                out_weights[place] = weights[row]

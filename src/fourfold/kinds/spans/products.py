@@ -8,32 +8,23 @@ from fourfold.tally.cells import Cells
 from fourfold.tally.tables import OUTCOME_CODES
 
 _TP, _FP, _FN, _SENTENCE = range(OUTCOME_CODES)
+# By an entity's fate.
+_OUTCOMES = np.array([_TP, _FN, _FN, _FN, _FP, _FP, _FP], np.int32)
 
 
 def products_of_entities(
-    truth: Array,
-    pred: Array,
-    true_firsts: Array,
-    predicted_firsts: Array,
-    found: Array,
+    places: Array,
+    fates: Array,
+    tags: Array,
     ends: Array,
     groups: Array | None,
     weights: Array | None,
 ) -> Cells:
-    """Each entity is given by its first token, and goes by that token's tag."""
-    is_found = np.zeros(len(truth), bool)
-    is_found[found] = True
-    false = predicted_firsts[~is_found[predicted_firsts]]
-    places = np.concatenate([true_firsts, false])
-    true_codes = truth[true_firsts] * OUTCOME_CODES + np.where(is_found[true_firsts], _TP, _FN)
-    codes = np.concatenate([true_codes, pred[false] * OUTCOME_CODES + _FP])
-    order = np.argsort(places, kind="stable")
-    places = places[order]
+    """Each entity is given by its first token, in order, and goes by that token's tag."""
+    codes = tags * OUTCOME_CODES + _OUTCOMES.take(fates)
     amounts = np.ones(len(places)) if weights is None else weights[places]
     own_ends = places.searchsorted(ends.astype(places.dtype))
-    return summed_products(
-        codes[order], amounts, own_ends, None if groups is None else groups[places]
-    )
+    return summed_products(codes, amounts, own_ends, None if groups is None else groups[places])
 
 
 def products_of_tokens(

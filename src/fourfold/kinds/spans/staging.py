@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from operator import call
 from typing import Any
 
@@ -12,13 +12,13 @@ import numpy as np
 from fourfold.counting.validator import LabelValidator, MissingScore
 from fourfold.errors import FourfoldError, RowError, listed, option, shown
 from fourfold.inputs.arrays import Array
-from fourfold.inputs.columns import Column, GivenColumns, key_columns
+from fourfold.inputs.columns import Column, GivenColumns, cut_evenly, key_columns
 from fourfold.inputs.label_sets import distinct
 from fourfold.inputs.labels import GroupKey, NotALabel, as_key, as_label
 from fourfold.inputs.row_rules import miss_advice, missing_problem, read_weights
 from fourfold.inputs.scores import Scores
 from fourfold.inputs.spelling import parse_label
-from fourfold.kernels.runtime.pool import parallel_map
+from fourfold.kernels.runtime.pool import parallel_map, usable_cores
 from fourfold.kinds.confusion.staging.predicting import decide
 from fourfold.kinds.spans import kernels
 from fourfold.kinds.spans.products import products_of_entities, products_of_tokens
@@ -31,7 +31,6 @@ from fourfold.kinds.spans.tags import (
     Tag,
     check_tag,
     parse_tag,
-    type_of,
 )
 from fourfold.kinds.spans.tally import SpanTally
 from fourfold.tally.cells import Cells, pack
@@ -41,6 +40,12 @@ from fourfold.tally.sums import as_weights
 
 _MOST_DENSE_CELLS = _MANY = 1 << 16
 _WIDEST_IDS = 256
+_UNMATCHED = {
+    "cut": kernels.CUT,
+    "missed": kernels.MISSED,
+    "misplaced": kernels.MISPLACED,
+    "spurious": kernels.SPURIOUS,
+}
 
 
 class _UnnamedId(NotALabel):
@@ -120,9 +125,10 @@ def tally_of_tokens(
         weights = read_weights(Column(given.weights, "weights"), 0, size).astype(np.float64)
         weightless = size - int(np.count_nonzero(weights))
         truth = np.where(weights > 0, truth, np.int32(len(truths)))
-    kept, ends_left = np.empty((3, size), np.int32), np.empty(len(ends), np.int64)
+    kept = np.empty((2, size), np.uint8 if len(book.codes) <= 256 else np.int32)
+    places, ends_left = np.empty(size, np.int32), np.empty(len(ends), np.int64)
     rows, missing, refused = kernels.keep_tokens(
-        truth, pred, true_tags, predicted_tags, ends, kept, ends_left
+        truth, pred, true_tags, predicted_tags, ends, kept, places, ends_left
     )
     if refused >= 0:
         if true_tags[truth[refused]] == kernels.REFUSED:
@@ -131,7 +137,7 @@ def tally_of_tokens(
         raise _refusal(name, refused, book.pred, preds[pred[refused]])
     ignored = size - rows - missing - weightless
     skipped = total_skipped({"ignored": ignored, "missing": missing, "zero_weight": weightless})
-    truth, pred, places = kept[:, :rows]
+    truth, pred, places = kept[0, :rows], kept[1, :rows], places[:rows]
     groups: Array | None = None
     keys: tuple[GroupKey, ...] = ()
     if by and rows:
@@ -139,15 +145,18 @@ def tally_of_tokens(
         is_kept[places] = True
         groups, keys = validator.groups(by.values(), 0, size, is_kept)
     header = replace(blank, labels=tuple(book.codes), by=tuple(by), groups=keys, skipped=skipped)
-    tables = _tables(
-        header,
-        truth,
-        pred,
-        ends_left,
-        groups,
-        None if weights is None else weights[places],
-        threads,
-    )
+    weights = None if weights is None else weights[places]
+
+    def of_sentences(span: tuple[int, int]) -> dict[str, Cells]:
+        begin, own_ends = int(ends_left[span[0] - 1]) if span[0] else 0, ends_left[slice(*span)]
+        part = slice(begin, own_ends[-1])
+        more = (None if x is None else x[part] for x in (groups, weights))
+        return _tables(header, truth[part], pred[part], own_ends - begin, *more)
+
+    shares = min(threads or usable_cores(), rows // _MANY + 1)
+    spans = cut_evenly((0, len(ends)), -(-len(ends) // shares))
+    parts = [part for part in parallel_map(of_sentences, spans, threads) if part]
+    tables = {name: Cells.merged([part[name] for part in parts]) for name in chain(*parts[:1])}
     return SpanTally(header, tables).without_unused_labels()
 
 
@@ -156,7 +165,8 @@ def _coded(column: Any) -> tuple[Array, list[object]]:
     if type(column) is np.ndarray and column.dtype.kind in "iu" and len(column) > _MANY:
         low, high = int(column.min()), int(column.max())
         if high - low < _WIDEST_IDS and abs(low) < _MANY:
-            codes = np.subtract(column, low, dtype=np.int32, casting="unsafe")
+            codes = column.astype(np.uint8)
+            codes -= np.uint8(low % 256)
             return codes, list(range(low, high + 1))
     return distinct(column)
 
@@ -208,7 +218,6 @@ def _tables(
     ends: Array,
     groups: Array | None,
     weights: Array | None,
-    threads: int | None,
 ) -> dict[str, Cells]:
     side, depth = len(header.labels), max(len(header.groups), 1)
 
@@ -219,37 +228,29 @@ def _tables(
             amounts = None if weights is None else as_weights(weights[places])
             return Cells.collect(keys, np.ones_like(keys), amounts)
         rows = np.zeros(depth * side * side, np.int64)
-        lines = true_tags if group is None else group * side + true_tags
+        lines = true_tags if group is None else group * np.int64(side) + true_tags
         kernels.add_pairs_of_tags(lines, predicted_tags, side, rows)
         used = rows.nonzero()[0]
         return Cells(pack(used // (side * side), used // side % side, used % side), rows[used])
 
     if not len(truth):
         return {}
-    ours, theirs = parallel_map(lambda tags: _entities(header, tags, ends), [truth, pred], threads)
-    pairs = [(ours, theirs), (theirs, ours)]
-    partners, their_partners = parallel_map(lambda pair: _partners(*pair), pairs, threads)
-    firsts = ours[0][partners >= 0]
+    places, fates, tags = _entities(header, truth, pred, ends)
+    firsts = places.compress(fates <= kernels.MISTYPED)
     tables = {
         "tokens": cells(slice(None), truth, pred),
-        "aligned": cells(firsts, truth[firsts], pred[firsts]),
+        "aligned": cells(firsts, truth.take(firsts), pred.take(firsts)),
+        "products": products_of_entities(places, fates, tags, ends, groups, weights),
+        "token_products": products_of_tokens(truth != pred, ends, groups, weights),
     }
-    for name, tags, places in (
-        ("cut", truth, ours[0][partners == kernels.OVERLAPS]),
-        ("missed", truth, ours[0][partners == kernels.ALONE]),
-        ("misplaced", pred, theirs[0][their_partners == kernels.OVERLAPS]),
-        ("spurious", pred, theirs[0][their_partners == kernels.ALONE]),
-    ):
-        tables[name] = cells(places, tags[places], tags[places])
-    types = np.unique([type_of(x) or "" for x in header.labels], return_inverse=True)[1]
-    found = firsts[types[truth[firsts]] == types[pred[firsts]]]
-    entities = ours[0], theirs[0], found
-    tables["products"] = products_of_entities(truth, pred, *entities, ends, groups, weights)
-    tables["token_products"] = products_of_tokens(truth != pred, ends, groups, weights)
+    for name, fate in _UNMATCHED.items():
+        chosen = np.flatnonzero(fates == fate)
+        tables[name] = cells(places[chosen], tags[chosen], tags[chosen])
     return tables
 
 
-def _entities(header: Header, codes: Array, ends: Array) -> Array:
+def _entities(header: Header, truth: Array, pred: Array, ends: Array) -> Array:
+    """As `kernels.match_entities` lists them."""
     assert isinstance(header.settings, SpanSettings)
     scheme = SCHEMES[header.settings.scheme]
     tags = [parse_tag(label) or Tag("O", None) for label in header.labels]
@@ -261,14 +262,12 @@ def _entities(header: Header, codes: Array, ends: Array) -> Array:
     ]
     numbers: dict[str | None, int] = {}
     types = np.array([numbers.setdefault(tag.type, len(numbers)) for tag in tags], np.int32)
-    found = np.empty((2, len(codes) + 1), np.int32)
-    size = kernels.find_entities(
-        codes, ends, np.array(roles, np.uint8), types, scheme.needs_end, found
-    )
-    return found[:, :size]
-
-
-def _partners(entities: Array, others: Array) -> Array:
-    partners = np.empty(entities.shape[1], np.int32)
-    kernels.match_entities(entities[0], entities[1], others[0], others[1], partners)
-    return partners
+    is_start = np.zeros(len(truth) + 1, bool)
+    is_start[ends] = True
+    rules = is_start, np.array(roles, np.uint8), types, scheme.needs_end
+    ours, theirs = np.empty((2, 2, len(truth) + 1), np.int32)
+    count = kernels.find_entities(truth, *rules, ours)
+    others = kernels.find_entities(pred, *rules, theirs)
+    listed = np.empty((3, count + others), np.int32)
+    size = kernels.match_entities(ours, count, theirs, others, truth, pred, types, listed)
+    return listed[:, :size]

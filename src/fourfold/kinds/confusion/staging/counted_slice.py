@@ -331,7 +331,9 @@ class CountedSlice(CountedRows):
         weights = None if self._weights is None else self._weights.astype(np.float64, copy=False)
         groups = None
         if self._batch.by:
-            groups = self._maps[-1].clip(0).take(self._axes[-1].from_zero(), mode="clip")
+            groups, own = self._axes[-1].from_zero(), self._maps[-1]
+            if self.skipped or not _keeps_codes(own):
+                groups = own.clip(0).take(groups, mode="clip")
         return (
             truth,
             scores[:, 0] if scores.shape[1] == 1 else scores,
@@ -342,9 +344,13 @@ class CountedSlice(CountedRows):
 
 
 def _mapped(codes: Ints, places: Ints) -> Ints:
-    if len(codes) > 4096 and ((places == np.arange(len(places))) | (places < 0)).all():
+    if len(codes) > 4096 and _keeps_codes(places):
         return codes
     return places[codes]
+
+
+def _keeps_codes(places: Array) -> bool:
+    return bool(((places == np.arange(len(places))) | (places < 0)).all())
 
 
 def _enter(book: dict[Any, int], values: list[Any]) -> Array:

@@ -112,7 +112,7 @@ def _add_up(places: Array, span: int, weights: Array | None) -> tuple[Array, Arr
 
 def _sums_by_place(values: Array, weights: Array, places: Array, span: int) -> Array:
     pairs = np.zeros((span, 2))
-    add_values(values, weights, places, 0, 1, pairs)
+    add_values(values, weights, places, pairs)
     return add_pairs(pairs, np.zeros(2))
 
 
