@@ -211,3 +211,22 @@ def test_a_monitor_that_cannot_estimate_says_why(baseline, counter, message):
 def test_what_cannot_be_estimated_is_no_rule(baseline, rule):
     with pytest.raises(ff.FourfoldError, match="estimate"):
         monitor_of(baseline=baseline, alerts=rule)
+
+
+@pytest.mark.filterwarnings("ignore:The .* has more groups")
+@pytest.mark.parametrize("groups", [3, 5000])
+def test_labels_that_come_for_many_steps_at_once_count_as_in_order(baseline, groups):
+    ids, truth, scores = map(np.concatenate, zip(*map(day_of, range(12)), strict=True))
+    limits, found = ff.Limits(groups=1000), []
+    for order in (ids, np.random.default_rng(0).permutation(ids)):
+        counter = ff.ConfusionCounter(score_type="probability", limits=limits)
+        monitor = ff.Monitor(counter, "2d", "1d", label_wait="30d", baseline=baseline)
+        for rows in np.split(ids, 12):
+            when = START + rows // ROWS * DAY
+            monitor.add_predictions(rows, scores=scores[rows], by=rows % groups, time=when)
+        for at, rows in enumerate(np.split(order, 24)):
+            monitor.add_labels(rows, truth[rows])
+            assert at != 11 or monitor.history("rows")["rows"][0].as_py() > 0
+        check = monitor._locked.pipeline.window().check
+        found.append((monitor.snapshot(), monitor.total(), monitor.history("f1"), check))
+    assert found[0] == found[1]

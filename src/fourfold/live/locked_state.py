@@ -252,6 +252,7 @@ class LockedMonitorState:
             with signals_deferred():
                 self._count_queued()
                 self.queue.follow(self.pipeline, self.settings.time_format)
+                self.pipeline.counts.count_all_deferred()
             state = {"options": self.settings.to_state(), "stream": self.pipeline.to_state()}
             held = self.outbox.to_state() if self.outbox else []
             is_new = self.settings.needs_format_2 or self.pipeline.counts.total.shed or held
@@ -284,6 +285,6 @@ def refuted_notice(check: Check) -> str:
     right, expected = (percent(rows / check.rows) for rows in (check.right, check.expected))
     return (
         f"The estimate is no longer trustworthy: of the newest {check.rows:,} labelled rows it "
-        f"expected {expected} to be right, and {right} were. The scores have changed their "
-        "meaning. Use a newer baseline."
+        f"expected {expected} to be right, and {right} were. Most likely the scores have "
+        "changed their meaning. If this lasts, use a newer baseline."
     )

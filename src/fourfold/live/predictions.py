@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import fields, replace
@@ -20,6 +20,7 @@ from fourfold.live.windows.check import Check
 from fourfold.live.windows.groups import TotalAccumulator
 from fourfold.live.windows.panes import WindowedCounts
 from fourfold.storage.container import State
+from fourfold.tally.cells import Ints
 from fourfold.tally.settings import Settings
 
 if TYPE_CHECKING:
@@ -84,18 +85,20 @@ class PredictionCounts:
 
     def check(self, columns: GivenColumns) -> Check:
         """What some labelled rows say of the estimate. Weights play no part."""
-        if self.estimating is None:
-            return Check()
-        from fourfold.kinds.estimating.staging import places_of, read_predictions
+        return self.checks(columns, [slice(None)])[0]
 
-        with self._forgiving():
-            calibration = self.estimating.calibration
-            if predictions := read_predictions(columns, self._validator, calibration):
-                truths = places_of(columns.truth, "truth", self._validator, predictions.layout)
-                chances = predictions.chances_of_being_right(calibration)
-                known = (truths >= 0) & ~np.isnan(chances)
-                return Check.of((truths == predictions.places)[known], chances[known])
-        return Check()
+    def checks(self, columns: GivenColumns, parts: Sequence[slice | Ints]) -> list[Check]:
+        if self.estimating is not None:
+            from fourfold.kinds.estimating.staging import places_of, read_predictions
+
+            with self._forgiving():
+                calibration = self.estimating.calibration
+                if predictions := read_predictions(columns, self._validator, calibration):
+                    truths = places_of(columns.truth, "truth", self._validator, predictions.layout)
+                    chances = predictions.chances_of_being_right(calibration)
+                    chances[truths < 0], is_right = np.nan, truths == predictions.places
+                    return [Check.of(is_right[rows], chances[rows]) for rows in parts]
+        return [Check()] * len(parts)
 
     def held(self, tally: ConfusionTally, columns: Callable[[], GivenColumns]) -> HeldRow:
         if self.scored is not None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from fourfold.live.windows.panes import Pane, WindowedCounts
 from fourfold.tally.cells import Ints
 
 _SPARE_GROUPS = 1024
+_FEW_PANES = 4
 _LEAST_UNMATCHED = 50
 
 
@@ -57,8 +59,10 @@ class LateLabels:
                 self._count_predictions(index, events[taken[rows]])
         waiting.subtract(value_counts(self.join.panes_of(lapsed)))
         counts.skipped.update(expired=len(lapsed), orphan=len(lapsed))
-        for index, rows in by_pane(self.join.panes_of(joined)):
-            waiting[index] -= self._count(index, joined[rows])
+        pieces = list(by_pane(self.join.panes_of(joined)))
+        is_counted = len(pieces) > _FEW_PANES and self._count_across(pieces, joined)
+        for index, rows in pieces:
+            waiting[index] -= len(joined[rows]) if is_counted else self._count(index, joined[rows])
         for index, count in waiting.items():
             if index < self.oldest:
                 counts.skipped["expired"] += count
@@ -148,6 +152,26 @@ class LateLabels:
         lately = sum(pane.events - pane.unlabelled.total() for pane in panes)
         return 2 * ever > counts.total.rows or 2 * waiting > max(lately, 2 * _LEAST_UNMATCHED)
 
+    def _count_across(self, pieces: list[tuple[int, slice | Ints]], joined: Ints) -> bool:
+        """Rows of many panes, which the total takes at once. False if it will not."""
+        counts, (truths, codes, numbers) = self._counts, self.join.rows_of(joined)
+        if max(len(joined[rows]) for _, rows in pieces) > counts.total.limits.groups:
+            return False
+        columns = self.codebook.columns(counts.total.settings, truths, codes, numbers)
+        try:
+            counts.total.commit_promised(counts.total.stage(columns))
+        except FourfoldError:
+            return False
+        stage = partial(self.codebook.stage, counts.total)
+        checks = self._predictions.checks(columns, [rows for _, rows in pieces])
+        for (index, rows), check in zip(pieces, checks, strict=True):
+            counts.defer(index, (truths[rows], codes[rows], numbers[rows]), stage)
+            pane = counts.pane(index)
+            pane.unlabelled.subtract(value_counts(codes[rows, 0]))
+            if check.rows:
+                pane.check += check
+        return True
+
     def _count(self, index: int, joined: Ints) -> int:
         counts, (truths, codes, numbers) = self._counts, self.join.rows_of(joined)
         try:
@@ -182,6 +206,7 @@ class LateLabels:
 
     def forget_groups(self, held: list[CodedEvents]) -> None:
         """Keep only the groups of the predictions that wait, in the join or for the clock."""
+        self._counts.count_all_deferred()
         used = self.join.renumber_groups(np.array([x.codes[0, 1] for x in held], np.int32))
         for event in held:
             event.codes[:, 1] = np.searchsorted(used, event.codes[:, 1])

@@ -43,7 +43,10 @@ def monitor_page(
     stream += wording.comparison(readout, usual)
     drawn = wording.answered(total if total.rows or estimate is None else estimate, usual)[:_LINES]
     history = history_table(locked, drawn, False, _POINTS, settings.kept_steps)
-    lead = [Section("The stream", stream), Section("History", _charts(history))]
+    lead = [
+        Section("The stream", stream),
+        Section("History", _charts(history, settings.policy.min_rows)),
+    ]
     # The few labels that came first would give a report that looks whole and is not.
     if labelled is not None and status.labelled_age and not status.coverage >= _MOSTLY:
         age = wording.age_text(settings, status)
@@ -57,7 +60,7 @@ def monitor_page(
     )
 
 
-def _charts(history: "pa.Table") -> list[Part]:
+def _charts(history: "pa.Table", min_rows: int) -> list[Part]:
     if history.num_rows < 2:
         return []
     ends = history["end"].to_numpy()
@@ -65,7 +68,13 @@ def _charts(history: "pa.Table") -> list[Part]:
     x = ends.astype(np.int64).astype(float)
     coverage = history["coverage"].to_numpy()
     lines = {name: Line(name, x, history[name].to_numpy()) for name in history.column_names[4:]}
-    real = [line for name, line in lines.items() if not name.startswith("estimated ")]
+    # The first few labels of a window would make its line leap about.
+    is_early = (coverage < _MOSTLY) & (history["rows"].to_numpy() < min_rows)
+    real = [
+        replace(line, y=np.where(is_early, np.nan, line.y))
+        for name, line in lines.items()
+        if not name.startswith("estimated ")
+    ]
     chart = LineChart(
         "Each window, as it stands now",
         f"End of the window ({'UTC' if is_time else 'rows'})",

@@ -25,6 +25,8 @@ class Check(NamedTuple):
 
     @classmethod
     def of(cls, is_right: Array, chances: Array) -> Check:
+        """Of the rows whose chance is not NaN."""
+        is_right, chances = (x[~np.isnan(chances)] for x in (is_right, chances))
         sums = (
             np.rint(x * _ONE).astype(np.int64).sum() for x in (chances, chances * (1 - chances))
         )

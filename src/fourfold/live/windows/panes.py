@@ -3,10 +3,13 @@
 import math
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from fourfold.errors import FourfoldError
+from fourfold.inputs.arrays import Array
 from fourfold.kinds.confusion.staging.staged import StagedSlices
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.live.windows import groups
@@ -20,6 +23,7 @@ from fourfold.tally.protocol import amended
 # What the past may keep of groups and scores, in rows that could each have a cell or a bin.
 _DETAIL_BUDGET = 500_000
 _SMALL_TABLE = 4096
+_DEFERRED_BYTES, _BYTES_PER_PART = 32_000_000, 500
 
 
 @dataclass
@@ -35,6 +39,16 @@ class Pane:
     unlabelled: Counter[int] = field(default_factory=Counter)
     """Its predictions that have no label, by their code."""
     check: Check = Check()  # noqa: RUF009 (a tuple)
+
+
+@dataclass
+class _Deferred:
+    """Rows that the total has, and that their pane has yet to count."""
+
+    stage: Callable[..., StagedSlices]
+    parts: list[tuple[Array, ...]] = field(default_factory=list)
+    rows: int = 0
+    nbytes: int = 0
 
 
 class WindowedCounts:
@@ -57,6 +71,8 @@ class WindowedCounts:
         self._block = math.isqrt(spec.panes)
         self._blocks: dict[int, ConfusionTally] = {}
         self._details: dict[int, int] = {}
+        self._deferred: dict[int, _Deferred] = {}
+        self._deferred_bytes = 0
         self._detail = 0
         self.floor = self._closed = -math.inf
 
@@ -70,6 +86,8 @@ class WindowedCounts:
         return pane
 
     def tally(self, index: int) -> ConfusionTally:
+        if index in self._deferred:
+            self._count_deferred(index)
         pane = self.pane(index)
         if pane.frozen is None:
             pane.frozen = self._open[index].freeze()
@@ -102,6 +120,36 @@ class WindowedCounts:
         pane.frozen = None
         self._blocks.pop(index // self._block, None)
 
+    def defer(
+        self, index: int, columns: tuple[Array, ...], stage: Callable[..., StagedSlices]
+    ) -> None:
+        """Leave rows that the total has taken until their pane is read.
+
+        Slow labels come a few at a time for each of many panes, and opening one costs far more.
+        """
+        if index < self.floor:
+            return
+        rows, size = len(columns[0]), _BYTES_PER_PART + sum(x.nbytes for x in columns)
+        if index in self._deferred and self._deferred[index].rows + rows > self.total.limits.groups:
+            self._count_deferred(index)
+        deferred = self._deferred.setdefault(index, _Deferred(stage))
+        deferred.parts.append(columns)
+        deferred.rows, deferred.nbytes = deferred.rows + rows, deferred.nbytes + size
+        self._deferred_bytes += size
+        self._blocks.pop(index // self._block, None)
+        if self._deferred_bytes > _DEFERRED_BYTES:
+            self.count_all_deferred()
+
+    def count_all_deferred(self) -> None:
+        while self._deferred:
+            self._count_deferred(next(iter(self._deferred)))
+
+    def _count_deferred(self, index: int) -> None:
+        deferred = self._deferred.pop(index)
+        self._deferred_bytes -= deferred.nbytes
+        columns = map(np.concatenate, zip(*deferred.parts, strict=True))
+        self.commit(index, deferred.stage(*columns), to_total=False)
+
     def add_panes(self, first: int, tally: ConfusionTally, sizes: list[int]) -> None:
         """Each group is a pane. All but the first are new."""
         self.total.commit_promised(StagedSlices.of(groups.ungrouped(tally)))
@@ -113,6 +161,8 @@ class WindowedCounts:
 
     def _reopen(self, index: int) -> None:
         total, tally = self.total, self.tally(index)
+        if index in self._open:  # For its deferred rows.
+            return
         cells = len(total.labels) ** 2 * max(len(total.keys), 1)
         is_scored = total.layout is not None or total.settings.score_type
         is_small = cells <= _SMALL_TABLE and not is_scored and not total.shed
@@ -220,6 +270,8 @@ class WindowedCounts:
                 dropped.append(index)
         self._closed, self.floor = closed, floor
         for index in dropped:
+            if index in self._deferred:
+                self._deferred_bytes -= self._deferred.pop(index).nbytes
             self._open.pop(index, None)
             self._blocks.pop(index // self._block, None)
             self._detail -= self._details.pop(index, 0)
