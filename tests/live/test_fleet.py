@@ -177,8 +177,9 @@ def test_report_on_the_states_of_watch(tmp_path):
         assert ("Another worker may hold" in last.stderr) == (name != "all")
     whole, states = json.loads(last.stdout.splitlines()[-1]), tmp_path / "[01].state"
     found = run_json("report", states, "--html", tmp_path / "page.html")
-    for key in ("name", "window", "labelled", "total", "pending", "alerts"):
+    for key in ("name", "window", "labelled", "pending", "alerts"):
         assert found[key] == whole[key]
+    assert {key: found["total"][key] for key in whole["total"]} == whole["total"]
     assert "FIRING" in (tmp_path / "page.html").read_text()
     gated = run("report", states, "--require", "f1 > 0.99")
     assert (gated.exit_code, "Newest window with its labels in" in gated.stdout) == (1, True)

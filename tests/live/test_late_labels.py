@@ -302,7 +302,7 @@ def test_one_bare_value_is_told_to_come_in_a_list(method, arguments):
         getattr(ff.Monitor(), method)(*arguments)
 
 
-@pytest.mark.parametrize("kind", ["MultilabelCounter", "PairedCounter"])
+@pytest.mark.parametrize("kind", ["SpanCounter", "PairedCounter"])
 def test_other_counters_are_told_that_they_have_no_monitor(kind):
     with pytest.raises(ff.FourfoldError, match=f"no monitor for a {kind}"):
         ff.Monitor(getattr(ff, kind)(), window=100)

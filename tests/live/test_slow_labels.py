@@ -230,3 +230,15 @@ def test_labels_that_come_for_many_steps_at_once_count_as_in_order(baseline, gro
         check = monitor._locked.pipeline.window().check
         found.append((monitor.snapshot(), monitor.total(), monitor.history("f1"), check))
     assert found[0] == found[1]
+
+
+def test_the_state_stops_growing_with_estimates_corrections_and_rules_on_predictions(baseline):
+    def rounded(day):
+        ids, truth, scores = day_of(day)
+        return ids, truth, scores.round(2)
+
+    options = {"label_wait": "3d", "correct_within": "3d", "history": 3, "baseline": baseline}
+    monitor, sizes = monitor_of(alerts="selection_rate > 0.9", **options), []
+    for days in (range(15), range(15, 45)):
+        sizes.append(len(pickle.dumps(run(monitor, days, lag=2, rows_of=rounded))))
+    assert sizes[1] < 1.05 * sizes[0]

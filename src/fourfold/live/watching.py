@@ -245,7 +245,7 @@ class WatchLoop:
                 state = self.locked.to_state() | {"streams": streams, "lead": self._lead}
                 if has_ended:
                     state.pop("unsent", None)  # They are about to be sent.
-                if any("uncounted" in stream for stream in streams):
+                if any("uncounted" in x or "--where" in x["settings"] for x in streams):
                     state.setdefault("format", 2)
                 self._state.write(state)
                 self._saved_changes = changes

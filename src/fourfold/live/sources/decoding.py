@@ -43,7 +43,7 @@ class _TextFormat:
         columns = dialect.names if dialect else wanted.names
         listed = frozenset([ColumnType.LABEL] if wanted.options.label_lists else [])
         self.decoder: Decoder = JsonLinesDecoder(
-            JsonColumns(columns, listed, items=items), encoding
+            JsonColumns([*columns], listed, items=items), encoding
         )
         if dialect:
             grammar = replace(dialect.grammar, most_quoted_lines=_MOST_QUOTED_LINES)

@@ -13,14 +13,15 @@ from fourfold.live.sources.base import FieldSelection, Position, Records
 
 def is_finished_table(path: Path) -> bool:
     """A Parquet file, or a folder or pattern that has some."""
-    if path.is_dir():
-        return any(path.rglob("*.parquet"))
-    if not path.exists():
-        return path.suffix == ".parquet"
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
+    try:
+        if path.is_dir():
+            return any(path.rglob("*.parquet"))
+        if not path.is_file():
+            return path.suffix == ".parquet" and not path.exists()
+        with path.open("rb") as file:
+            return file.read(4) == b"PAR1"
+    except OSError:
+        return False  # Whatever follows it will say why, and wait.
 
 
 class TableSource:
