@@ -38,7 +38,7 @@ def test_every_command_takes_a_query(tmp_path):
 
 
 def test_a_query_uses_the_time_zone_and_may_be_empty():
-    query = "SELECT 1 AS y, 1 AS p, TIMESTAMPTZ '2026-01-01 23:30Z'::DATE AS day"
+    query = "SELECT 1 AS y, 1 AS p, TIMESTAMPTZ '2026-01-01 23:30:00Z'::DATE AS day"
     for zone, day in ((None, "2026-01-01"), ("Asia/Tokyo", "2026-01-02")):
         assert list(
             ff.evaluate(sql=query, truth="y", pred="p", by="day", timezone=zone).groups

@@ -75,12 +75,12 @@ FILTERS = {
     "zip = 007": "zip = '007'",
     "zip = '7'": "zip = '7'",
     f"id = {2**60 + 1}": f"id = {2**60 + 1}",
-    "ts >= 2026-10-01": "ts >= '2026-10-01 00:00Z'",
-    "ts <= 2026-10-01": "ts < '2026-10-02 00:00Z'",
-    "ts > '2026-10-01'": "ts >= '2026-10-02 00:00Z'",
-    "ts = 2026-10-03": "ts >= '2026-10-03 00:00Z' AND ts < '2026-10-04 00:00Z'",
-    "ts != 2026-09": "ts >= '2026-10-01 00:00Z'",
-    "ts < 2026-10-01T12:30+02:00": "ts < '2026-10-01 10:30Z'",
+    "ts >= 2026-10-01": "ts >= '2026-10-01 00:00:00Z'",
+    "ts <= 2026-10-01": "ts < '2026-10-02 00:00:00Z'",
+    "ts > '2026-10-01'": "ts >= '2026-10-02 00:00:00Z'",
+    "ts = 2026-10-03": "ts >= '2026-10-03 00:00:00Z' AND ts < '2026-10-04 00:00:00Z'",
+    "ts != 2026-09": "ts >= '2026-10-01 00:00:00Z'",
+    "ts < 2026-10-01T12:30+02:00": "ts < '2026-10-01 10:30:00Z'",
     "ts is not missing": "ts IS NOT NULL",
     "day in 2026-10-01,2026-10-05": "day IN ('2026-10-01', '2026-10-05')",
     "day < 2026-10-01": "day < '2026-10-01'",
@@ -105,7 +105,8 @@ def chosen(source, where, **options):
 
 
 def by_sql(condition):
-    rows = duckdb.connect().from_arrow(TABLE).filter(condition).select("y * 2 + p").fetchall()
+    with duckdb.connect() as database:
+        rows = database.from_arrow(TABLE).filter(condition).select("y * 2 + p").fetchall()
     matrix = np.bincount(np.ravel(rows), minlength=4).reshape(2, 2)
     return matrix.tolist(), {"filtered": ROWS - len(rows)}
 
@@ -118,7 +119,7 @@ def test_every_format_gives_the_rows_of_sql(sources, where):
 
 def test_all_filters_must_hold_and_days_are_those_of_the_time_zone(sources):
     where = ["ts >= 2026-10-01", "day <= 2026-10-09", "country = BR"]
-    expected = by_sql("ts >= '2026-10-01 04:00Z' AND day <= '2026-10-09' AND country = 'BR'")
+    expected = by_sql("ts >= '2026-10-01 04:00:00Z' AND day <= '2026-10-09' AND country = 'BR'")
     for source in sources:
         assert chosen(source, where, timezone="America/New_York") == expected
 
@@ -139,7 +140,7 @@ def _spoil(path, groups):
     [
         ("row", "row >= 1550", "row >= 1550"),
         ("day", "day >= 2026-10-06", "day >= '2026-10-06'"),
-        ("ts", "ts > 2026-10-05", "ts >= '2026-10-06 00:00Z'"),
+        ("ts", "ts > 2026-10-05", "ts >= '2026-10-06 00:00:00Z'"),
         ("country", "country in it's,a", "country = 'it''s'"),
         ("vip", "vip = true", "vip"),
         ("score", "score >= 0.7", "score > 0.65"),

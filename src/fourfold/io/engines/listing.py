@@ -49,11 +49,10 @@ def delta_files(uri: str) -> list[Listed]:
         actions = pa.table(table.get_add_actions()) if table.file_uris() else None
     if actions is None:
         return [_no_files(root, schema)]
-    # The name of this column has changed between releases of deltalake.
-    keys = [name for name in ("partition", "partition_values") if name in actions.column_names]
+    keys = ["partition"] * bool(table.metadata().partition_columns)
     found = []
     for file in actions.select(["path", "size_bytes", *keys]).sort_by("path").to_pylist():
-        path, constants = unquote(file["path"]), (file[keys[0]] if keys else None) or {}
+        path, constants = unquote(file["path"]), file.get("partition") or {}
         path = path if re.match(r"\w+:/|/", path) else f"{root.rstrip('/')}/{path}"
         found.append(Listed(path, file["size_bytes"], TableEntry(schema, constants=constants)))
     return found
