@@ -171,7 +171,7 @@ def test_named_score_columns_may_come_in_any_order():
     ("columns", "message"),
     [
         ({"scores": [0.5, np.nan]}, r"scores\[1\] is NaN"),
-        ({"scores": [0.5, 1.5]}, r"scores\[1\]"),
+        ({"scores": [0.5, 1.5]}, r"scores\[1\].* like the baseline's"),
         ({"scores": [[0.5, 0.5]]}, "has 2 for each row, and the baseline had 1"),
         ({"scores": [0.5, 0.5], "pred": ["ok", "odd"]}, r"pred\[1\] is 'odd'"),
         ({"scores": [0.5, 0.5], "pred": ["ok"]}, "must have as many"),

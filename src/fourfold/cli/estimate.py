@@ -24,7 +24,9 @@ def estimate_command(
 ) -> int:
     """Estimate metrics from scores, before any label has come.
 
-    It assumes that a score means what it did in the baseline, which `eval --save` writes:
+    It assumes that a score means what it did in the baseline, which `eval --save` writes.
+    An estimate has no interval and passes no gate, so --interval, --require and
+    --choose-threshold are refused.
 
     `fourfold estimate today.csv --scores score --baseline test.fourfold`
     """

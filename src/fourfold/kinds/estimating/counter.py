@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -41,7 +42,11 @@ class EstimatingAccumulator(ConfusionAccumulator):
             return super().stage(predictions.as_counted())
         except RowError as error:
             name = "pred" if error.argument == "truth" else error.argument
-            raise RowError(name, error.row, error.problem) from None
+            # The type of the scores is the baseline's, so advice to declare another is no help.
+            problem = re.sub(
+                r" Declare .*score.type.*", " Pass scores like the baseline's.", error.problem
+            )
+            raise RowError(name, error.row, problem) from None
 
     def freeze(self) -> EstimatingTally:
         return EstimatingTally.of(super().freeze(), self.settings)

@@ -35,7 +35,7 @@ class EstimatingPresenter(Presenter[EstimatingReader]):
         return None
 
     def explanation(self) -> list[str]:
-        return [ASSUMPTION, *(f"Estimated: {text}" for text in super().explanation())]
+        return [f"Estimated without labels: {text}" for text in super().explanation()]
 
     def subject(self, name: MetricName) -> str:
         return f"{tile_title(name)} (estimated)"

@@ -161,8 +161,9 @@ class StreamDecoder:
         self._encoding = text_encoding(buffer[:4096], options.encoding)
         if buffer.startswith(_UNFOLLOWABLE) or self._encoding.startswith(("utf-16", "utf-32")):
             raise FourfoldError(
-                f"{self._name} is in a format that cannot be followed. Use JSON Lines or CSV in "
-                "UTF-8, or an Arrow IPC stream, or name a Parquet file to replay."
+                f"{self._name} is in a format that cannot be followed. Use uncompressed JSON Lines "
+                "or CSV in UTF-8, as from zcat FILE | fourfold watch -, or an Arrow IPC stream. Or "
+                "name a Parquet file to replay."
             )
         end = whole_lines_end(buffer, 0, len(buffer))
         if must_judge and count_lines(buffer, 0, end) < _LINES_TO_SETTLE_DOUBT:
