@@ -18,8 +18,8 @@ from fourfold.errors import FourfoldError, option
 from fourfold.io.table import Array
 from fourfold.kernels.runtime.pool import usable_cores
 
-# Each thread holds a block and its columns, so memory would otherwise grow with the machine.
-_MOST_THREADS = 32
+# More would wait for the GIL, and each holds a block and its columns: up to 20 MB.
+_MOST_THREADS = 16
 
 REPEATS = "repeats"
 """The key of a column that says how many rows each one stands for, in a batch that has it."""

@@ -14,6 +14,8 @@ from fourfold.limits import Limits
 
 # A range is read with this much of the one before, which as a rule holds the record they share.
 _OVERLAP = 1 << 14
+# A block costs the same Python whatever its size. With these, 16 threads stay under 500 MB.
+_LONG_FILE, _LONG_FILE_STEP = 64 << 20, 6 << 20
 
 
 class Blocks:
@@ -32,9 +34,10 @@ class Blocks:
         size = self._content.location.size or 0
         begins: Future[int] = Future()
         begins.set_result(offset)
-        for low in range(offset, size, self._size):
+        step = min(_LONG_FILE_STEP, self._limit) if size >= _LONG_FILE else self._size
+        for low in range(offset, size, step):
             ends: Future[int] = Future()
-            yield partial(self._range, low, min(low + self._size, size), begins, ends)
+            yield partial(self._range, low, min(low + step, size), begins, ends)
             begins = ends
 
     def _range(self, low: int, high: int, begins: Future[int], ends: Future[int]) -> Block:
@@ -42,13 +45,14 @@ class Blocks:
         try:
             origin = max(low - _OVERLAP, 0)
             data = self._read(origin, high)
-            by_lines = self._decoder.has_a_record_a_line(data)
+            # Before the wait, since all that comes after it is done by one thread at a time.
+            simple_from = origin + self._decoder.lines_are_records_from(data)
             begin = begins.result()
             if begin < origin:
-                origin, data, by_lines = begin, self._read(begin, high), False
+                origin, data = begin, self._read(begin, high)
             lines, is_last = partial(self._lines_before, begin), high == self._content.location.size
             block = Block(data, begin - origin, len(data), lines, high - low, is_last)
-            block = self._cut(block, by_lines)
+            block = self._cut(block, by_lines=begin >= simple_from)
         except BaseException as error:
             ends.set_exception(error)
             raise

@@ -65,9 +65,9 @@ class Decoder(ABC):
 
     _bytes_decoded = 0
 
-    def has_a_record_a_line(self, data: bytes) -> bool:
-        """Whether every line end in the data is sure to end a record."""
-        return True
+    def lines_are_records_from(self, data: bytes) -> int:
+        """If a record begins at or after this offset, each line end from there on ends one."""
+        return 0
 
     def whole_records_end(self, data: bytes, start: int, stop: int) -> int:
         """Where the last finished record ends, given that one begins at `start`."""

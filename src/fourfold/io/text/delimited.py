@@ -30,16 +30,27 @@ class DelimitedDecoder(Decoder):
             QuoteJudge(dialect) if options.quotes is None and self._grammar.quotes else None
         )
         self._first_doubts: dict[str, object] = {}
+        self._seems_simple = True
+        """Whether every line so far had its quotes in order, and closed them."""
         self.is_ascii_only = False
         """Set where the text is known not to be UTF-8, so that no other cell can be trusted."""
 
-    def has_a_record_a_line(self, data: bytes) -> bool:
+    def lines_are_records_from(self, data: bytes) -> int:
         if not self._grammar.quotes or not self._suits_kernels(len(data)):
-            return not self._grammar.has_quotes(data, 0, len(data))
-        # Unlike `bytes.find`, this frees the GIL.
+            return len(data) * self._grammar.has_quotes(data, 0, len(data))
+        from fourfold.io.text.fast_lane import plain_cells
         from fourfold.kernels.text.cells import count_bytes
 
-        return not count_bytes(np.frombuffer(data, np.uint8), ord('"'), ord('"'))
+        # Unlike `bytes.find`, this frees the GIL.
+        if not count_bytes(np.frombuffer(data, np.uint8), ord('"'), ord('"')):
+            return 0
+        start, stop = next_line(data, 0, len(data)), whole_lines_end(data, 0, len(data))
+        if start < stop and self._seems_simple:
+            cells = plain_cells(Block(data, start, stop), self._grammar, 1)
+            if cells and not cells.has_quoted_lines:
+                return start
+            self._seems_simple = False
+        return len(data)
 
     def whole_records_end(self, data: bytes, start: int, stop: int) -> int:
         """As the grammar gives it, but sooner where the quotes open and close cells by turns."""
