@@ -64,6 +64,7 @@ def test_periods_and_bands_keep_their_order_where_the_last_is_worst():
     assert table_in(report, "Metrics by period and group")[::3] == table_in(
         report, "Metrics by period"
     )
+    assert "age >=50" in report and "age=>=50" in render(s, "csv")
     assert table_in(s.report(top=2), "Metrics by period: the last 2 of 3")[0] == "2026-09-14"
 
 
@@ -231,7 +232,7 @@ def test_what_chance_explains_is_not_claimed_and_what_is_untested_is_said():
     assert [kind for kind, _ in sentences(s)] == ["accuracy"]
     even = counted([0, 1] * 50, [0, 1] * 50, by=[1] * 50 + [2] * 50)
     text = " ".join(render(even, gates=even.check("f1 > 0.9")).split())
-    assert "Nothing stands out. Every requirement passed. Allowing for" in text
+    assert "Nothing stands out. Every requirement passed. There is no clear sign of a weak" in text
     weighted = ff.Snapshot.from_matrix([[5.5, 1], [1, 5]])
     assert [kind for kind, _ in sentences(weighted, baseline=weighted)] == ["untested"]
 
@@ -263,7 +264,7 @@ def test_a_comparison_says_which_model_is_better():
     truth = np.arange(400) % 2
     counter = ff.PairedCounter()
     counter.update(truth, truth, truth ^ (np.arange(400) % 5 == 0))
-    text = "B is worse than A in Accuracy, Precision, Recall and F1."
+    text = "B is worse than A in accuracy, precision, recall and F1."
     assert sentences(counter.snapshot()) == [("comparison", text)]
 
 

@@ -9,11 +9,10 @@ from fourfold.core.reader import AnyReader
 from fourfold.core.review import measures, views
 from fourfold.core.review.baseline import UNPAIRED, baseline_view
 from fourfold.core.review.measures import UNKNOWN, Measure
-from fourfold.core.wording import key_in_words
 from fourfold.errors import FourfoldError, listed, option, shown, warn
 from fourfold.inputs.labels import KeyPart
 from fourfold.metrics.requirement import Requirement, Verdict, parse_requirement
-from fourfold.present.blocks import Block, TextTable, counted, label_text, number, span
+from fourfold.present.blocks import Block, TextTable, counted, key_text, label_text, number, span
 from fourfold.present.data import Summary, finite
 from fourfold.present.text import as_text
 
@@ -256,7 +255,7 @@ def gate_blocks(gates: Gates) -> list[Block]:
         rows.append(
             {"verdict": Gates(tuple(outcomes)).verdict, "requirement": f"{requirement}: {tally}"}
         )
-        rows += [_row(each, f"  {key_in_words(each.group or {})}") for each in rest[:_GROUPS_SHOWN]]
+        rows += [_row(each, f"  {key_text(each.group or {})}") for each in rest[:_GROUPS_SHOWN]]
         if len(rest) > _GROUPS_SHOWN:
             rows.append({"requirement": f"  and {len(rest) - _GROUPS_SHOWN:,} more"})
     header = ["verdict", "requirement", "value"]

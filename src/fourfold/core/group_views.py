@@ -9,11 +9,11 @@ import numpy as np
 from fourfold.core import slices
 from fourfold.core.reader import AnyReader
 from fourfold.core.review import views
-from fourfold.core.wording import group_name, interval_note, interval_title, key_in_words, marked
+from fourfold.core.wording import group_name, interval_note, interval_title, marked
 from fourfold.errors import FourfoldError, option
 from fourfold.inputs.labels import GroupKey, KeyPart
 from fourfold.metrics.names import MetricName
-from fourfold.present.blocks import TextTable, amount, counted, label_text, number, span
+from fourfold.present.blocks import TextTable, amount, counted, key_text, label_text, number, span
 from fourfold.present.charts import Range, RangeChart
 from fourfold.tally.vocabulary import has_own_order
 
@@ -94,7 +94,7 @@ def gap_table(reader: AnyReader, digits: int) -> TextTable:
     def end(key: GroupKey | KeyPart, value: float) -> str:
         if math.isnan(value):
             return "n/a"
-        return f"{number(value, digits)} {key_in_words(reader.header.named_key(key))}"
+        return f"{number(value, digits)} {key_text(reader.header.named_key(key))}"
 
     rows = [
         [

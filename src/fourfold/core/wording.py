@@ -1,6 +1,5 @@
 """How metrics are named and their values written, in every kind's tables and pages."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -8,9 +7,9 @@ from fourfold.core.reader import AnyReader
 from fourfold.inputs.labels import GroupKey, KeyPart, Label
 from fourfold.metrics.names import MetricName
 from fourfold.metrics.scores.ranking import Estimate
-from fourfold.present.blocks import amount, key_text, label_text, number
+from fourfold.present.blocks import amount, label_text, number
 
-_OPEN_BAND = re.compile(r"(<|>=)[-+0-9.e]+")
+_CAPITALISED = ("Brier", "Dice", "F-beta", "G-mean", "Hamming", "Matthews")
 
 RemarkKind: TypeAlias = Literal[
     "failed", "inconclusive", "comparison", "baseline", "trend", "slice", "accuracy",
@@ -72,14 +71,12 @@ def leading(names: Sequence[MetricName], most: int) -> list[MetricName]:
     return counts + scored[: 1 if counts else most]
 
 
-def key_in_words(key: Mapping[str, KeyPart]) -> str:
-    """Before a band such as <25, an equals sign would read as part of it."""
-    return ", ".join(
-        f"{label_text(column)} {part}"
-        if _OPEN_BAND.fullmatch(str(part))
-        else key_text({column: part})
-        for column, part in key.items()
-    )
+def mid_sentence(name: MetricName) -> str:
+    """Its title with a small letter, unless that begins an acronym or somebody's name."""
+    title = tile_title(name)
+    first = title.split()[0]
+    is_proper = not first[1:].islower() or "'" in first or first in _CAPITALISED
+    return title if is_proper else title[0].lower() + title[1:]
 
 
 def where_key(key: Mapping[str, KeyPart]) -> str:

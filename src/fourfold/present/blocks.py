@@ -1,10 +1,13 @@
 """A report as paragraphs and tables of text, and how values are worded in it."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+_BAND = re.compile(r"(?:(?:[-+0-9.e]+ to )?<|>=)[-+0-9.e]+")
 
 
 @dataclass(frozen=True)
@@ -64,10 +67,13 @@ def label_text(label: Any, most: int = 48) -> str:
     return text if text and text == text.strip() else f'"{text}"'
 
 
-def key_text(key: Mapping[str, Any], most: int = 48) -> str:
-    return ", ".join(
-        f"{escape_controls(name)}={label_text(part, most)}" for name, part in key.items()
-    )
+def key_text(key: Mapping[str, Any], most: int | None = None) -> str:
+    """People would read an equals sign as part of a band. Output for programs gives `most`."""
+    parts = []
+    for name, part in key.items():
+        sign = " " if most is None and _BAND.fullmatch(str(part)) else "="
+        parts.append(f"{escape_controls(name)}{sign}{label_text(part, most or 48)}")
+    return ", ".join(parts)
 
 
 def number(value: float | None, digits: int = 4) -> str:

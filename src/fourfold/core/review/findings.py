@@ -17,7 +17,15 @@ from fourfold.core.reader import AnyReader
 from fourfold.core.review import contrasts, views
 from fourfold.core.review.baseline import changes_from
 from fourfold.core.review.contrasts import Contrast, harm_of
-from fourfold.core.wording import Remark, RemarkKind, in_a_list, tile_title, told_apart, where_key
+from fourfold.core.wording import (
+    Remark,
+    RemarkKind,
+    in_a_list,
+    mid_sentence,
+    tile_title,
+    told_apart,
+    where_key,
+)
 from fourfold.metrics.names import MetricName, named
 from fourfold.present.blocks import counted, number, span
 
@@ -47,8 +55,9 @@ def nothing_found(presenter: Presenter[Any], gates: Gates | None) -> str:
     if gates is not None:
         sentences.append("Every requirement passed.")
     if looked_for := [*_examinations(presenter)]:
-        sentences.append("Allowing for how much was looked at, there is no clear sign of")
-        sentences.append(f"{in_a_list(looked_for, 'or')}.")
+        sentences.append(f"There is no clear sign of {in_a_list(looked_for, 'or')}.")
+        if looked_for != ["poor calibration"]:
+            sentences.append("That allows for how many things were looked at.")
     elif gates is None:
         sentences.append("There is no requirement, baseline, period or group to judge by.")
     return " ".join(sentences)
@@ -112,7 +121,7 @@ def _untested(what: str, reader: AnyReader, name: MetricName) -> Remark:
 
 
 def _also(names: Sequence[MetricName], sentence: str = "The same goes for {}.") -> str:
-    titles = [*dict.fromkeys(map(tile_title, names))]
+    titles = [*dict.fromkeys(map(mid_sentence, names))]
     return f" {sentence.format(in_a_list(titles, 'and'))}" if titles else ""
 
 
@@ -123,7 +132,7 @@ def _between_models(presenter: Presenter[Any], risk: float) -> Iterator[Remark]:
         yield _untested("which model is better", presenter.reader, names[0])
     signs = {name: harm_of(name, (low > 0) - (high < 0)) for name, (low, high) in ends.items()}
     for sign, word in ((1, "worse"), (-1, "better")):
-        if titles := [tile_title(name) for name in signs if signs[name] == sign]:
+        if titles := [mid_sentence(name) for name in signs if signs[name] == sign]:
             text = f"B is {word} than A in {in_a_list(titles, 'and')}."
             yield Remark("comparison" if sign > 0 else "improvement", text)
 
@@ -176,7 +185,9 @@ def _over_time(presenter: Presenter[Any], risk: float) -> Iterator[Remark]:
         when += " (partial)" * views.timeline(periods)[key].is_partial
         text = f"{subject} was worse in {when}: {part}, against {rest} at other times."
     others = [each.name for each in found if each.name != lead.name]
-    yield Remark("trend" if worse else "improvement", text + _also(others, "{} changed too."))
+    yield Remark(
+        "trend" if worse else "improvement", text + _also(others, "There is a change in {} too.")
+    )
 
 
 def _among_groups(presenter: Presenter[Any], risk: float) -> Iterator[Remark]:
