@@ -4,7 +4,7 @@ They read as the dict from label to code that other labels have.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class RankedNumbers(Mapping[Any, int]):
         raise KeyError(label)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.numbers.tolist())
+        return iter(cast("list[int]", self.numbers.tolist()))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -45,7 +45,7 @@ class OwnCodes(Mapping[Any, int]):
         raise KeyError(label)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.numbers.tolist())
+        return iter(cast("list[int]", self.numbers.tolist()))
 
     def __len__(self) -> int:
         return self._size
@@ -64,7 +64,7 @@ class OwnCodes(Mapping[Any, int]):
 
     def ranks(self) -> Ints:
         """Each code's place among the labels."""
-        return self._seen.cumsum() - 1
+        return np.asarray(self._seen.cumsum() - 1)
 
 
 def numbers_of(book: Mapping[Any, int], ignore: object) -> Ints | None:

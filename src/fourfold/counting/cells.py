@@ -71,7 +71,8 @@ class CellAccumulator:
         changes.set(self, _rows=rows)
         room = min(_NARROW_TIMES * DENSE_CELLS, _CELLS_A_ROW * rows, most)
         is_narrow = DENSE_CELLS < size <= room and rows < 2**32
-        if is_narrow and all(x.weights is None for x in (*additions, *(sparse or []))):
+        sums = [x.weights for x in additions] + [x.weights for x in sparse or []]
+        if is_narrow and all(each is None for each in sums):
             earlier = [Addition(*unpack(x.keys), x.rows) for x in sparse or []]
             table = np.zeros(shape, np.uint32) if sparse or self.dense is None else self.dense
             changes.set(self, dense=table, _sparse=[NO_CELLS], _waiting_cells=0)

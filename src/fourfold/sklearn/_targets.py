@@ -181,10 +181,7 @@ def right_and_wrong(
 def _by_sorting(truth: ColumnSlice, pred: ColumnSlice, weights: Array | None) -> _Cells:
     _expect_plain(weights)
     both = np.concatenate([truth, pred])
-    # np.unique takes twice as long on a few rows.
-    ordered, is_first = np.sort(both), np.ones(len(both), bool)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    labels = ordered[is_first]
+    labels = np.unique(both)
     expect(labels.dtype.kind != "f" or (labels == np.floor(labels)).all())
     truths, preds = labels.searchsorted(both).reshape(2, -1)
     amounts = np.ones(len(truth), np.int64) if weights is None else weights.astype(np.float64)

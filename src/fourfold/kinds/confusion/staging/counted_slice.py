@@ -4,7 +4,7 @@ Rows are first reduced to cells of raw codes. The settings are then applied to t
 not to the many rows, which are read again only to name the one at fault.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import chain, compress, count, filterfalse, zip_longest
 from typing import Any, cast
@@ -47,6 +47,8 @@ class CountedSlice(CountedRows):
 
     The entries' codes are those of the rows. `cells` takes them to `labels` and `keys`.
     """
+
+    labels: Mapping[Label | None, int]
 
     def __init__(
         self,
