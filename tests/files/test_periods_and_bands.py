@@ -179,6 +179,7 @@ def test_thousands_of_numbers_get_advice_that_works(tmp_path):
     [
         ("--by age:45,25", "bands of 'age' are '45,25'. Give their edges as numbers that rise"),
         ("--by age:young", "--by age:25,45,65"),
+        ("--by name,age:25,45", "For several, use --by name --by age:25,45."),
         ("--by agee:25", "no column 'agee'"),
         ("--by name:25", "line 2: column 'name' is 'Ann', which is not a number"),
         ("--time ts", "--time ts and --every week"),

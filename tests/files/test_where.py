@@ -275,3 +275,8 @@ def test_types_that_have_no_plain_spelling():
     assert chosen(table, "b = a") == ([[1]], {"filtered": 1})
     with pytest.raises(ff.FourfoldError, match="holds lengths of time"):
         chosen(table, "wait > 1")
+
+
+def test_an_exclusion_that_meets_nothing_is_noted(caplog):
+    chosen(TABLE, ["row != -1", "country != BR", "row >= 0"])
+    assert caplog.messages == ["The filter 'row != -1' left out no row. Check its spelling."]

@@ -1,5 +1,6 @@
 """Which columns play which role, in which sources, and how those sources' rows go together."""
 
+import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.errors import FourfoldError, RowError, listed, option, shown
+from fourfold.errors import FourfoldError, RowError, listed, option, shown, worded
 from fourfold.inputs.spelling import MISSING_WORDS, TextLabelRules
 from fourfold.io.columns import conventional_names, is_position, looks_like_id
 from fourfold.io.dataset import ColumnRequest, Dataset
@@ -112,6 +113,13 @@ class Plan(ExitStack):
     def want_groups(self, role: str, names: ColumnNames) -> None:
         """Columns of keys, or of numbers that are to be put in bands."""
         for name in names_in(names):
+            first, *others = re.split(r",\s*(?![-+.0-9])", name)
+            if others and not self._has_column(name) and self._has_column(first.partition(":")[0]):
+                each = " ".join(option(role, x) for x in (first, *others))
+                advice = worded(f"{role}={[first, *others]}", each)
+                raise FourfoldError(
+                    f"No column is called {shown(name)}. For several, use {advice}."
+                )
             if (bands := Bands.named(name, self._has_column)) is None:
                 self.want_anywhere(role, name, ColumnType.LABEL)
             else:

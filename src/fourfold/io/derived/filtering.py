@@ -15,7 +15,7 @@ from fourfold.io.derived.cells import CellRules, Flags, entries_of, flags_by_row
 from fourfold.io.derived.clauses import Clause
 from fourfold.io.derived.matching import match_problem, matches
 from fourfold.io.rows import REPEATS, ColumnBatch, repeated
-from fourfold.io.table import Array, CellFault
+from fourfold.io.table import Array, CellFault, note
 from fourfold.io.types import (
     arrow_numbers,
     arrow_strings,
@@ -126,6 +126,9 @@ def as_filtered(
     reasons = {form.format(at): x for form in (UNREAD, FAILED) for at, x in enumerate(clauses)}
     met = [reason for reason in reasons if skipped.get(reason)]
     others = {reason: count for reason, count in skipped.items() if reason not in reasons}
+    for clause in clauses if rows else ():
+        if clause.operator == "!=" and clause.values and clause not in map(reasons.get, met):
+            note(f"The filter {shown(clause.text)} left out no row. Check its spelling.")
     if not met:
         return others
     filtered = sum(skipped[reason] for reason in met)
