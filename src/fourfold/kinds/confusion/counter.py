@@ -14,7 +14,7 @@ from fourfold.kinds.confusion.options import ConfusionOptions
 from fourfold.kinds.confusion.single_events import EventAccumulator
 from fourfold.kinds.confusion.slips import likely_slips
 from fourfold.kinds.confusion.snapshot import Snapshot
-from fourfold.kinds.confusion.staging.small_batches import MOST_ROWS, quick_view
+from fourfold.kinds.confusion.staging.quick_views import MOST_ROWS, quick_view
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.options.signatures import taking
 from fourfold.tally.settings import checked_settings

@@ -9,7 +9,7 @@ from fourfold.inputs.arrays import Array, as_array, is_arrow, library_of
 from fourfold.inputs.arrow import type_name
 from fourfold.inputs.labels import GroupKey
 from fourfold.kernels.encoding import follow_numbers, follow_texts
-from fourfold.kinds.confusion.staging.small_batches import INTEGERS, quick_view
+from fourfold.kinds.confusion.staging.quick_views import INTEGERS, quick_view
 
 # By the id of an Arrow type of strings, the bytes in each of its offsets.
 _OFFSET_BYTES: dict[int, int] = {}

@@ -12,11 +12,11 @@ import numpy as np
 
 from fourfold.counting.cells import CellAccumulator
 from fourfold.errors import FourfoldError
-from fourfold.inputs.arrays import Array, is_arrow
-from fourfold.inputs.arrow import items_in, numeric_dtype
+from fourfold.inputs.arrays import Array
 from fourfold.inputs.columns import UNNAMED
 from fourfold.inputs.labels import GroupKey
 from fourfold.inputs.row_rules import HEAVIEST
+from fourfold.kinds.confusion.staging.quick_views import BOOLEANS, INTEGERS, MOST_ROWS, quick_view
 from fourfold.tally.scores import ScoreTally
 from fourfold.tally.settings import ScoreLayout, Settings
 
@@ -24,12 +24,8 @@ if TYPE_CHECKING:
     from fourfold.counting.scoring import ScoreRecorder
     from fourfold.kinds.confusion.staging.known_values import KnownValues
 
-MOST_ROWS = 1 << 16
 _WIDEST_RANGE = 1 << 17
 _NO_IGNORE = -(2**63)
-_BOOLEANS = frozenset([np.dtype(bool)])
-# Not uint64, whose largest values would pass for negative labels.
-INTEGERS = _BOOLEANS | {np.dtype(code) for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4")}
 _FLOATS = frozenset([np.dtype("f4"), np.dtype("f8")])
 _NUMBERS = INTEGERS | _FLOATS
 _NOTHING = np.zeros(0)
@@ -177,7 +173,7 @@ def open_path(
     from fourfold.kernels.counting import LOOKUP_HEADER, count_known, count_known_rows
 
     ignore: Any = settings.ignore
-    texts, dtypes = None, _BOOLEANS if booleans else INTEGERS
+    texts, dtypes = None, BOOLEANS if booleans else INTEGERS
     if settings.misses:
         labels = {label: code for label, code in labels.items() if label is not None}
     if table.dense is None or not labels:
@@ -209,23 +205,3 @@ def open_path(
         texts,
         settings=settings,
     )
-
-
-def quick_view(value: Any) -> Any:
-    """An array, where one is cheap to have. Anything else comes back as it is."""
-    if hasattr(value, "requires_grad"):
-        try:
-            if not value.is_cpu:
-                return value
-            return value.numpy() if not value.requires_grad else value.detach().numpy()
-        except (AttributeError, TypeError, RuntimeError):
-            return value
-    if type(value) is list:
-        if 0 < len(value) <= MOST_ROWS and set(map(type, value)) <= {int, bool}:
-            return np.array(value)
-    elif is_arrow(value):
-        if hasattr(value, "offset") and (dtype := numeric_dtype(value)) and not value.null_count:
-            return items_in(value, dtype)
-    elif isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "to_numpy"):
-        return value.to_numpy()
-    return value
