@@ -215,3 +215,9 @@ def test_a_merge_of_other_bands_warns():
     a, b = (ff.evaluate(table(x=[1, 4, 9]), "y", "p", by=by) for by in ("x:2,5", "x:3,5"))
     with pytest.warns(ff.FourfoldWarning, match="bands '<2' and '<3' overlap"):
         assert (a + b).rows == 6
+
+
+def test_periods_do_not_merge_with_the_plain_values_of_their_column():
+    rows = {"y": [1, 0], "p": [1, 1], "at": ["2026-10-05", "2026-10-06"]}
+    with pytest.raises(ff.FourfoldError, match="periods of 'at', and others by its values"):
+        ff.evaluate(rows, "y", "p", time="at", every="week") + ff.evaluate(rows, "y", "p", by="at")

@@ -169,6 +169,7 @@ def joint_header(headers: Sequence[Header], counted: Sequence[Header]) -> Header
         layout = common_layout(layout, header.layout)
     for header in counted[1:]:
         require_same_shape(first.by, first.predicted, header.by, header.predicted)
+    _require_all_periods(counted)
     limits = _widest([header.limits for header in headers])
     columns = [header.labels for header in counted if header.closed]
     labels = _joint_labels([x for x in headers if not x.closed], columns, layout)
@@ -186,6 +187,17 @@ def joint_header(headers: Sequence[Header], counted: Sequence[Header]) -> Header
         closed=bool(columns),
         hints=reduce(Hints.__or__, (header.hints for header in counted)),
     )
+
+
+def _require_all_periods(counted: Sequence[Header]) -> None:
+    """Rows whose times are all missing have no periods, and fit with any."""
+    if any(header.hints.periods for header in counted):
+        for header in counted:
+            if not header.hints.periods and any(key[0] is not None for key in header.groups):
+                raise FourfoldError(
+                    f"Some rows are counted in periods of {shown(header.by[0])}, and others by its "
+                    f"values. Count all with {option('time')} and the same {option('every')}."
+                )
 
 
 def _joint_labels(
