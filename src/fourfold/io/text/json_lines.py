@@ -114,9 +114,9 @@ def _parsed(line: bytes, encoding: str) -> object:
 def _sound_records(lines: list[bytes], encoding: str) -> list[object]:
     """In one call if every line allows it, which is several times as fast."""
     with suppress(FourfoldError):
-        records = _parsed(b"[%s]" % b",".join(lines), encoding)
-        if isinstance(records, list) and len(records) == len(lines):
-            return records
+        together = _parsed(b"[%s]" % b",".join(lines), encoding)
+        if isinstance(together, list) and len(together) == len(lines):
+            return together
     records = []
     for line in lines:
         with suppress(FourfoldError):
