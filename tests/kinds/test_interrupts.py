@@ -84,6 +84,8 @@ def test_at_any_line(case, action):
 def test_under_real_signals(case):
     batch, random = case.columns(0, 40), np.random.default_rng(0)
     one = case.counted(batch).snapshot()
+    # Numba does not survive an interrupt while it loads a kernel, so load the short path's now.
+    case.counted(*[batch] * 5).snapshot()
     counter, interrupts = case.counter(), 0
     earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
