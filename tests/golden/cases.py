@@ -13,10 +13,8 @@ import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
-import typer.rich_utils
 
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -355,26 +353,13 @@ COMMANDS = {
 
 
 def _help(*words):
-    """Typer's frames and padding are left out, since they are not fourfold's."""
-    with mock.patch.multiple(typer.rich_utils, MAX_WIDTH=200, FORCE_TERMINAL=False):
-        text = run(*words, "--help").stdout
-    lines = (" ".join(re.sub("[─│╭╮╰╯]", " ", line).split()) for line in text.splitlines())
-    return "\n".join(filter(None, lines))
+    return run(*words, "--help").stdout
 
 
 def help_case():
     yield "fourfold --help", _help
-    for command in ("eval", "report", "compare", "errors", "watch"):
+    for command in ("eval", "report", "compare", "errors", "watch", "slices", "estimate"):
         yield f"fourfold {command} --help", partial(_help, command)
-
-
-def typer_is_as_recorded():
-    """Each version of Typer lays help out in its own way."""
-    return _typer() == (FOLDER / "typer-version.txt").read_text(encoding="utf-8")
-
-
-def _typer():
-    return ".".join(typer.__version__.split(".")[:2]) + "\n"
 
 
 CASES["cli-help"] = help_case
@@ -384,8 +369,6 @@ for _name, _commands in COMMANDS.items():
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     texts = {name: output(name) for name in sys.argv[1:] or CASES}
-    if "cli-help" in texts:
-        texts["typer-version"] = _typer()
     if not sys.argv[1:]:
         texts["numpy-stream"] = _stream()
     for _name, _text in texts.items():

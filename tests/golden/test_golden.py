@@ -14,8 +14,6 @@ def test_output_is_as_recorded(name):
     found = cases.output(name)
     if found == recorded:
         return
-    if name == "cli-help" and not cases.typer_is_as_recorded():
-        pytest.skip("the help was recorded with another version of Typer")
     if ("intervals" in name or "paired" in name) and not cases.resampling_is_as_recorded():
         pytest.skip("the intervals were recorded with another stream of NumPy's generator")
     diff = difflib.unified_diff(
@@ -27,4 +25,4 @@ def test_output_is_as_recorded(name):
 
 def test_every_recorded_file_has_a_case():
     recorded = {path.stem for path in cases.FOLDER.iterdir()}
-    assert recorded == {*cases.CASES, "numpy-stream", "typer-version"}
+    assert recorded == {*cases.CASES, "numpy-stream"}
