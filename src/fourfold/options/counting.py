@@ -84,7 +84,8 @@ class CounterOptions:
         ),
     ] = None
     threads: Annotated[
-        int | None, Flag("Reading", "N", "How many threads to use. Default: one for each core.")
+        int | None,
+        Flag("Reading", "N", "How many threads to use. Default: one for each core, up to 16."),
     ] = None
     limits: Annotated[
         Limits,
