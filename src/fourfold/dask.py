@@ -20,8 +20,9 @@ from fourfold.files.partitions import (
     snapshot_of,
 )
 from fourfold.io.dataset import Share
-from fourfold.io.locations import Location, find_files, is_location
+from fourfold.io.locations import Location
 from fourfold.io.request import Request
+from fourfold.io.shards.finding import find_files, is_location
 from fourfold.tally.protocol import Tally
 from fourfold.tally.settings import whole_number
 

@@ -14,7 +14,8 @@ from support.tables import written
 
 import fourfold as ff
 from fourfold.core.snapshot import reader_of
-from fourfold.io.derived.calendar import Calendar, instant_of, period_bounds
+from fourfold.io.derived.calendar import Calendar, period_bounds
+from fourfold.io.times import instant_of
 
 
 def groups(source, **options):

@@ -5,46 +5,34 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
-from fourfold.errors import FourfoldError, option, shown
+from fourfold.errors import FourfoldError, option
 from fourfold.inputs.labels import Label
 from fourfold.inputs.spelling import typed_labels
-from fourfold.io.columns import ColumnIndex, disagreements
+from fourfold.io.columns import ColumnIndex
 from fourfold.io.content import Content
 from fourfold.io.derived.cells import CellRules
 from fourfold.io.derived.clauses import Clause
-from fourfold.io.derived.filtering import UNREAD, may_meet, met_column, met_flags
-from fourfold.io.derived.items import item_path, items_at, sole_items
+from fourfold.io.derived.filtering import UNREAD, may_meet
+from fourfold.io.derived.items import item_path
 from fourfold.io.derived.statistics import groups_without_matches
 from fourfold.io.formats.detect import TEXTUAL_FORMS, open_table
 from fourfold.io.formats.endings import FORMS
-from fourfold.io.locations import Location, find_files, is_location
-from fourfold.io.numbers import as_numbers
-from fourfold.io.rows import BatchStream, ColumnBatch, Part, repeated
+from fourfold.io.locations import Location
+from fourfold.io.rows import BatchStream, ColumnBatch, Part
+from fourfold.io.shards.finding import find_files, is_location
+from fourfold.io.shards.picking import ColumnPicker, WantedColumn, item_is_text
 from fourfold.io.table import (
-    Array,
-    CellFault,
-    Chunk,
     ColumnType,
     Pick,
     ReadOptions,
     TablePart,
     TableReader,
     note,
-)
-from fourfold.io.types import (
-    arrow_numbers,
-    is_list,
-    is_text,
-    takeable,
-    texts_of,
 )
 
 _PLAIN, _ANY = CellRules(), Pick(0, ColumnType.VALUE)
@@ -67,21 +55,6 @@ class Share(NamedTuple):
 
     locations: list[Location]
     wanted: slice
-
-
-class _Wanted(NamedTuple):
-    name: str
-    kind: ColumnType
-    positions: list[int]
-    """Of each column that has the name. A partition key has none."""
-    constant: Label | None = None
-    path: str = ""
-    """The steps from a cell to the item that is wanted."""
-    clause: Clause | None = None
-
-    @property
-    def picks(self) -> list[Pick]:
-        return [Pick(at, ColumnType.VALUE if self.path else self.kind) for at in self.positions]
 
 
 @dataclass
@@ -112,6 +85,7 @@ class Dataset(ExitStack):
         self._rules = rules
         self.examples: dict[str, object] = {}
         """By a clause's text, a value of its column."""
+        self._picker = ColumnPicker(rules, options.label_lists, self.examples)
         self._options, self._lock = options, threading.Lock()
         self._locations, wanted = source if isinstance(source, Share) else _all_of(source)
         self._empty: set[int] = set()
@@ -191,7 +165,7 @@ class Dataset(ExitStack):
     def holds_text(self, column: ColumnRequest) -> bool:
         found = self._find(self._first, column)
         if found.path:
-            return self.textual or _item_is_text(self._first.table, found)
+            return self.textual or item_is_text(self._first.table, found)
         if found.positions:
             return self._first.table.holds_text(found.positions[0])
         return any(isinstance(value, str) for value in self._partition_values[found.name].values())
@@ -208,23 +182,27 @@ class Dataset(ExitStack):
         parts = iter(()) if self.is_empty else self._parts(columns, skipped, may_skip)
         return BatchStream(self.name, parts, size, skipped)
 
-    def _find(self, shard: _Shard, column: ColumnRequest) -> _Wanted:
+    def _find(self, shard: _Shard, column: ColumnRequest) -> WantedColumn:
         """The table's columns of that name, or else its partition key."""
         table, (name, kind, role, clause) = shard.table, column
         if name is None:
             if table.matrix is None and len(table.columns) > 1:
                 raise FourfoldError(f"{table.name} has several columns. Name {option(role)}.")
-            return _Wanted(table.columns[table.matrix or 0], kind, [table.matrix or 0])
+            return WantedColumn(table.columns[table.matrix or 0], kind, [table.matrix or 0])
         if not shard.index.named(name):
             for at in ColumnIndex(shard.partition).named(name):
                 key, text = list(shard.partition.items())[at]
-                return _Wanted(key, kind, [], self._partition_values[key].get(text), clause=clause)
+                return WantedColumn(
+                    key, kind, [], self._partition_values[key].get(text), clause=clause
+                )
             if (item := item_path(name)) and (positions := shard.index.named(item[0])):
                 if (own := table.item_column(name)) is not None:
-                    return _Wanted(name, kind, [own], clause=clause)
-                return _Wanted(table.columns[positions[0]], kind, positions, None, item[1], clause)
+                    return WantedColumn(name, kind, [own], clause=clause)
+                return WantedColumn(
+                    table.columns[positions[0]], kind, positions, None, item[1], clause
+                )
         positions = shard.index.find(name, table.name, role, table.advice)
-        return _Wanted(table.columns[positions[0]], kind, positions, clause=clause)
+        return WantedColumn(table.columns[positions[0]], kind, positions, clause=clause)
 
     @cached_property
     def _partition_values(self) -> dict[str, dict[str | None, Label]]:
@@ -239,13 +217,13 @@ class Dataset(ExitStack):
         self, columns: Mapping[str, ColumnRequest], skipped: Counter[str], may_skip: bool
     ) -> Iterator[Part]:
         def read(
-            shard: _Shard, wanted: Mapping[str, _Wanted], picks: list[Pick], part: TablePart
+            shard: _Shard, wanted: Mapping[str, WantedColumn], picks: list[Pick], part: TablePart
         ) -> Iterator[ColumnBatch]:
             for chunk in part():
                 with self._lock:
                     skipped.update(chunk.skipped)
                 if len(chunk.arrays[0]):
-                    yield self._batch(shard.table, wanted, picks, chunk)
+                    yield self._picker.batch(shard.table, wanted, picks, chunk)
 
         def of_shard(shard: _Shard) -> Iterator[Part]:
             if shard.table.textual and not self.textual:
@@ -300,22 +278,16 @@ class Dataset(ExitStack):
                     clause.text, value := self._partition_values[key].get(text)
                 )
                 if not may_meet(
-                    clause, value, self._rules_of(FORMS.get(location.suffix) in TEXTUAL_FORMS)
+                    clause, value, self._rules.of_table(FORMS.get(location.suffix) in TEXTUAL_FORMS)
                 ):
                     return at
         return None
 
-    def _rules_of(self, textual: bool, decimal: str | None = None) -> CellRules:
-        text = self._rules.text
-        if text is not None and not textual:
-            text = replace(text, missing_words=frozenset()) if text.fold_case else None
-        return self._rules._replace(text=text, decimal=decimal)
-
     def _leaves_out(
-        self, table: TableReader, wanted: Mapping[str, _Wanted], skipped: Counter[str]
+        self, table: TableReader, wanted: Mapping[str, WantedColumn], skipped: Counter[str]
     ) -> bool:
         """Marks the row groups that need no reading, and counts their rows. True if that is all."""
-        rules, unread = self._rules_of(table.textual, table.decimal), dict[int, int]()
+        rules, unread = self._rules.of_table(table.textual, table.decimal), dict[int, int]()
         for number, each in enumerate(x for x in wanted.values() if x.clause):
             if each.clause and each.positions and not each.path and table.row_groups:
                 groups = groups_without_matches(table, each.positions[0], each.clause, rules)
@@ -326,58 +298,6 @@ class Dataset(ExitStack):
                 skipped[UNREAD.format(number)] += table.row_groups[group]
         return 0 < len(unread) == len(table.row_groups)
 
-    def _batch(
-        self, table: TableReader, wanted: Mapping[str, _Wanted], picks: Sequence[Pick], chunk: Chunk
-    ) -> ColumnBatch:
-        def locate(key: str, row: int) -> str:
-            return f"{table.name}, {place(row)}"
-
-        place, columns, arrays = chunk.place, {}, dict(zip(picks, chunk.arrays, strict=True))
-        if chunk.faults:
-            row = min(chunk.faults)
-            raise FourfoldError(f"{locate('', row)}: {chunk.faults[row]}")
-        # Clauses come first, since a bad cell is no fault in a row that one of them leaves out.
-        for key, each in sorted(wanted.items(), key=lambda item: item[1].clause is None):
-            try:
-                array = _stored(table, each, arrays)
-                try:
-                    columns[key] = self._as_wanted(table, each, array)
-                except CellFault:
-                    if not (met := [met_flags(columns[x]) for x in columns if wanted[x].clause]):
-                        raise
-                    rows = arrow_numbers(np.arange(len(array)), np.all(met, axis=0))
-                    columns[key] = self._as_wanted(table, each, takeable(array).take(rows))
-            except CellFault as fault:
-                problem = f"column {shown(each.name + each.path)} {fault.problem}"
-                raise FourfoldError(f"{locate(key, fault.row)}: {problem}") from None
-        return ColumnBatch(
-            {key: columns[key] for key in wanted}, locate, table.name, chunk.stored_bytes
-        )
-
-    def _as_wanted(self, table: TableReader, wanted: _Wanted, array: Array) -> Array:
-        array = items_at(array, wanted.path) if wanted.path else array
-        if (clause := wanted.clause) is not None:
-            if self.examples.get(clause.text) is None and array[0].is_valid:
-                self.examples[clause.text] = str(array[0])
-            return met_column(clause, array, self._rules_of(table.textual, table.decimal))
-        if wanted.kind is ColumnType.NUMBER:
-            return as_numbers(array, table.decimal)
-        is_one_label = wanted.kind is ColumnType.LABEL and not self._options.label_lists
-        # Lists of a fixed size are the axes of an array.
-        if is_one_label and is_list(array.type) and not pa.types.is_fixed_size_list(array.type):
-            return sole_items(array)
-        return array
-
-
-def _stored(table: TableReader, wanted: _Wanted, arrays: Mapping[Pick, Array]) -> Array:
-    if not wanted.positions:
-        return repeated(wanted.constant, len(next(iter(arrays.values()))))
-    copies = {pick.position: arrays[pick] for pick in wanted.picks}
-    for fault in disagreements(copies):
-        raise fault
-    array = table.as_meant(wanted.positions[0], copies[wanted.positions[0]])
-    return array.storage if isinstance(array, pa.ExtensionArray) else array
-
 
 def _all_of(source: object) -> Share:
     """The source's files, of which a frame has none."""
@@ -385,13 +305,3 @@ def _all_of(source: object) -> Share:
     if not items:
         raise FourfoldError("The list of files is empty. Check the pattern that made it.")
     return Share(find_files(items) if all(map(is_location, items)) else [], slice(None))
-
-
-def _item_is_text(table: TableReader, wanted: _Wanted) -> bool:
-    try:
-        return is_text(
-            texts_of(items_at(pa.nulls(0, table.type_of(wanted.positions[0])), wanted.path)).type
-        )
-    except CellFault as fault:
-        name = shown(wanted.name + wanted.path)
-        raise FourfoldError(f"{table.name}: column {name} {fault.problem}") from None

@@ -28,8 +28,8 @@ Ints = NDArray[np.int64]
 NO_TIME = -(2**63)
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-_MICROSECOND = datetime.timedelta(microseconds=1)
+EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+MICROSECOND = datetime.timedelta(microseconds=1)
 _FIRST, _LAST = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1
 # What Arrow's cast reads, with a zone and without, in years that nanoseconds can hold.
 # The forms fit no impossible time, such as 30 February, since one would fail a whole cast.
@@ -60,7 +60,7 @@ _PART = rf"([0-9]{{1,15}}(?:\.[0-9]{{1,9}})?) ?({_UNIT}) ?"
 def length_of(value: object) -> int | None:
     """The microseconds of a timedelta, or of a text such as 1h30m."""
     if isinstance(value, datetime.timedelta):
-        return value // _MICROSECOND
+        return value // MICROSECOND
     if not isinstance(value, str) or not re.fullmatch(f"(?:{_PART})+", value.strip()):
         return None
     parts = re.findall(_PART, value)
@@ -87,7 +87,12 @@ def checked_format(time_format: str | None) -> str | None:
 
 
 def as_datetime(time: int) -> datetime.datetime:
-    return _EPOCH + min(max(time, _FIRST), _LAST) * _MICROSECOND
+    return EPOCH + min(max(time, _FIRST), _LAST) * MICROSECOND
+
+
+def instant_of(moment: datetime.datetime, zone: datetime.tzinfo = datetime.UTC) -> int:
+    """`zone` is for a moment that has none."""
+    return int(((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - EPOCH) // MICROSECOND)
 
 
 def read_times(
@@ -302,6 +307,5 @@ def _from_value(value: object, time_format: str | None) -> int:
         if isinstance(value, datetime.date):
             if not isinstance(value, datetime.datetime):
                 value = datetime.datetime.combine(value, datetime.time())
-            zoned = value if value.tzinfo else value.replace(tzinfo=datetime.UTC)
-            return int((zoned - _EPOCH) // _MICROSECOND)
+            return instant_of(value)
     return NO_TIME

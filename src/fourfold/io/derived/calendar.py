@@ -4,14 +4,12 @@ import datetime
 from dataclasses import dataclass
 
 from fourfold.errors import FourfoldError, option, option_name, shown
-from fourfold.io.times import as_datetime, length_of, length_text
+from fourfold.io.times import EPOCH, MICROSECOND, as_datetime, instant_of, length_of, length_text
 from fourfold.tally.header import Periods
 
 HOUR = 3_600_000_000
 DAY = 24 * HOUR
 _NAMED = {"hour": HOUR, "day": DAY, "week": 7 * DAY}
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-_MICROSECOND = datetime.timedelta(microseconds=1)
 # The first Monday of 1970, from which weeks are counted.
 _MONDAY = 4
 # Python's dates end with the years 1 and 9999, which some tables use for "never".
@@ -30,10 +28,6 @@ def zone_named(name: str | datetime.tzinfo | None) -> datetime.tzinfo:
             f"{option_name('timezone')} is {shown(name)}, which is not known here. Use a name such "
             f"as {option('timezone', 'Europe/Paris')}. On Windows, pip install tzdata for them."
         ) from None
-
-
-def instant_of(moment: datetime.datetime) -> int:
-    return (moment - _EPOCH) // _MICROSECOND
 
 
 def first_instant(day: int, zone: datetime.tzinfo) -> int:
@@ -75,7 +69,7 @@ class Calendar:
         if (length := self.length) % DAY:
             return self._by_the_clock(instant, length)
         date = self._local(instant).date()
-        day = (date - _EPOCH.date()).days
+        day = (date - EPOCH.date()).days
         if self.every == "month":
             from calendar import monthrange
 
@@ -107,11 +101,11 @@ class Calendar:
         return as_datetime(min(max(instant, _EARLIEST + margin), _LATEST)).astimezone(self.zone)
 
     def _offset(self, instant: int) -> int:
-        return (self._local(instant).utcoffset() or datetime.timedelta()) // _MICROSECOND
+        return (self._local(instant).utcoffset() or datetime.timedelta()) // MICROSECOND
 
 
 def period_bounds(periods: Periods, key: str) -> tuple[int, int]:
     """The first instant of the period with that key, and the first of the next period."""
     calendar = Calendar.of(periods.every, periods.timezone)
     start = datetime.datetime.fromisoformat(key)
-    return calendar.period_at(instant_of(start.replace(tzinfo=start.tzinfo or calendar.zone)))
+    return calendar.period_at(instant_of(start, calendar.zone))

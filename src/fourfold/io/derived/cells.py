@@ -3,6 +3,7 @@
 import datetime
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,13 @@ class CellRules(NamedTuple):
     decimal: str | None = None
     zone: datetime.tzinfo = datetime.UTC
     time_format: str | None = None
+
+    def of_table(self, textual: bool, decimal: str | None = None) -> "CellRules":
+        """From a whole source's. No word stands for a missing value in a typed table."""
+        text = self.text
+        if text is not None and not textual:
+            text = replace(text, missing_words=frozenset()) if text.fold_case else None
+        return self._replace(text=text, decimal=decimal)
 
 
 class CellValues(NamedTuple):

@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 from fourfold.errors import FourfoldError, option, shown
 from fourfold.inputs.spelling import parse_flag
-from fourfold.io.derived.calendar import DAY, Calendar, instant_of
+from fourfold.io.derived.calendar import DAY, Calendar
 from fourfold.io.text.time_notations import from_iso
+from fourfold.io.times import instant_of
 
 _QUOTED = r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`"""
 _OPERATOR = re.compile(
@@ -63,7 +64,7 @@ class Clause:
         found = []
         for value in self.values:
             moment = from_iso(f"{value}-01" if len(value) == 7 else value)
-            start = instant_of(moment.replace(tzinfo=moment.tzinfo or zone))
+            start = instant_of(moment, zone)
             end = start + 1
             if len(value) <= 10:
                 every = "month" if len(value) == 7 else "day"

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fourfold.io.derived.calendar import first_instant, instant_of
+from fourfold.io.derived.calendar import first_instant
 from fourfold.io.derived.cells import CellRules, Flags, is_temporal
 from fourfold.io.derived.clauses import Bounds, Clause
 from fourfold.io.derived.matching import compared, for_type
 from fourfold.io.table import TableReader
+from fourfold.io.times import instant_of
 from fourfold.io.types import is_text
 
 _FLOATS = {pa.float32(): np.float32, pa.float64(): np.float64}
@@ -64,7 +65,7 @@ def _bytes(text: str | bytes) -> bytes:
 
 def _number(value: Any, rules: CellRules) -> Any:
     if isinstance(value, datetime.datetime):
-        return instant_of(value if value.tzinfo else value.replace(tzinfo=datetime.UTC))
+        return instant_of(value)
     if isinstance(value, datetime.date):
         return first_instant((value - datetime.date(1970, 1, 1)).days, rules.zone)
     return value
