@@ -221,6 +221,15 @@ def test_na_is_missing_in_text_unless_it_is_named(tmp_path):
         assert chosen(path, "country != BR")[0] == [[0, 1], [0, 0]]
 
 
+@pytest.mark.parametrize("name", ["age>18", "a=b", "p >= 0.5", "logged in"])
+def test_a_column_may_have_a_sign_in_its_name(tmp_path, name):
+    rows = pa.table({"y": [0, 1, 1], "p": [0, 1, 0], name: [1, 0, 1]})
+    pyarrow.csv.write_csv(rows, tmp_path / "rows.csv")
+    for source in (rows, tmp_path / "rows.csv"):
+        found = ff.evaluate(source, "y", "p", where=f"{name} = 1")
+        assert (found.rows, found.accuracy()) == (2, 0.5)
+
+
 def test_a_filtered_column_stays_in_its_pattern():
     table = {"y": ["a", "b"], "p_a": [0.8, 0.4], "p_b": [0.2, 0.6]}
     found = ff.evaluate(table, "y", scores="p_*", score_type="probability", where="p_a > 0.5")

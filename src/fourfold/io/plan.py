@@ -18,7 +18,7 @@ from fourfold.io.dataset import ColumnRequest, Dataset
 from fourfold.io.derived.bands import Bands
 from fourfold.io.derived.calendar import Calendar, zone_named
 from fourfold.io.derived.cells import CellRules
-from fourfold.io.derived.clauses import Clause, parse_clause
+from fourfold.io.derived.clauses import Clause, likely_clause, parse_clause
 from fourfold.io.derived.filtering import kept_rows
 from fourfold.io.derived.periods import PeriodColumn
 from fourfold.io.request import Request, names_in
@@ -63,7 +63,7 @@ class Plan(ExitStack):
         rules = CellRules(
             request.text_rules(), None, zone_named(request.timezone), request.time_format
         )
-        clauses = list(map(parse_clause, request.filters))
+        clauses = list(map(likely_clause, request.filters))
         opened = self.enter_context(Dataset(source, request.read_options(*named), rules, clauses))
         self._expected[opened] = tuple(name for names in named for name in names_in(names))
         self._wanted[opened] = {

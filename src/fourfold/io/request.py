@@ -9,7 +9,7 @@ from typing import TypeGuard
 from fourfold.errors import FourfoldError, listed, option, option_name, shown
 from fourfold.inputs.spelling import MISSING_WORDS, TextLabelRules, parse_label
 from fourfold.io.derived.calendar import Calendar, zone_named
-from fourfold.io.derived.clauses import parse_clause
+from fourfold.io.derived.clauses import likely_clause
 from fourfold.io.table import ReadOptions
 from fourfold.io.times import checked_format
 from fourfold.limits import Limits
@@ -57,7 +57,7 @@ class Request(FileOptions):
         self._check_times()
 
     def _check_times(self) -> None:
-        compares_times = "time" in {parse_clause(text).kind for text in self.filters}
+        compares_times = "time" in {likely_clause(text).kind for text in self.filters}
         zone_named(self.timezone)
         checked_format(self.time_format)
         if self.every is not None:
@@ -100,7 +100,7 @@ class Request(FileOptions):
     def read_options(self, *named: ColumnNames) -> ReadOptions:
         """For a file in which the user has named those columns."""
         names = [name for given in named for name in names_in(given)]
-        names += [parse_clause(text).column for text in self.filters]
+        names += [likely_clause(text).column for text in self.filters]
         # With the columns that bands and items are made from.
         names += [re.split(r"\[|:(?=[^:]*$)", name)[0] for name in names]
         return ReadOptions(

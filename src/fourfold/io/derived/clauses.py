@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -104,7 +105,7 @@ def parse_clause(text: object, has_column: Callable[[str], bool] = lambda _: Fal
     if not (rest and items):
         raise _refusal(text, f"has no value. For missing values, write '{names[at]} is missing'")
     if any(map(_MORE_THAN_ONE.search, bare)):
-        raise _refusal(text, "is more than one comparison, or has a value that needs quotes")
+        raise _refusal(text, "is more than one comparison, or a column or value needs quotes")
     values = tuple(x for x in (_unquoted(item) for item in items if item not in _MISSING) if x)
     operator, is_quoted = _OPERATORS[word], len(bare) < len(items)
     orders = operator not in ("=", "!=")
@@ -129,6 +130,16 @@ def parse_clause(text: object, has_column: Callable[[str], bool] = lambda _: Fal
                 text, "has no real time, such as 2026-10-01 or 2026-10-01T09:30"
             ) from None
     return clause
+
+
+def likely_clause(text: object) -> Clause:
+    """Before the columns are known, when any sign but the last may be part of a name."""
+    try:
+        return parse_clause(text)
+    except FourfoldError:
+        with suppress(FourfoldError):
+            return parse_clause(text, lambda _: True)
+        raise
 
 
 def _unquoted(text: str) -> str:
