@@ -105,7 +105,7 @@ def test_a_million_labels(race):
         ours=ours,
         peers={
             "DuckDB, by cell": by_cells,
-            "DuckDB, by label": lambda: table.query("rows", by_labels).fetchone()[0],
+            "DuckDB, by label": lambda: table.query("rows", by_labels).fetchall()[0][0],
         },
         agree=math.isclose,
         rows=rows,
