@@ -165,6 +165,15 @@ def test_every_kind_takes_bands_and_periods():
         assert hints(found).periods.every == "month"
 
 
+def test_periods_and_bands_are_no_labels_in_a_file_of_one_column_a_label():
+    truth = pa.table({"ts": ["2026-01-05", "2026-02-05"], "cat": [1, 0], "dog": [1, 1]})
+    pred = pa.table({"age": [20, 50], "cat": [1, 0], "dog": [0, 1]})
+    grouping = {"time": "ts", "every": "month", "by": "age:30"}
+    found = ff.evaluate(pred, truth_file=truth, multilabel=True, **grouping)
+    assert (found.labels, found.accuracy()) == (("cat", "dog"), 0.5)
+    assert list(found.groups) == [("2026-01-01", "<30"), ("2026-02-01", ">=30")]
+
+
 def test_thousands_of_numbers_get_advice_that_works(tmp_path):
     pd.DataFrame(table(amount=np.arange(2000) / 8)).to_csv(path := tmp_path / "t.csv")
     for source in (path, pd.read_csv(path)):

@@ -1,6 +1,6 @@
 """Any number of labels a row, from files and frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, cast
 
 from fourfold.core.roles import ColumnRoles
@@ -11,6 +11,7 @@ from fourfold.inputs.labels import Label
 from fourfold.inputs.lookalikes import lookalike_warning
 from fourfold.inputs.spelling import parse_label
 from fourfold.io.dataset import Dataset
+from fourfold.io.derived.bands import Bands
 from fourfold.io.plan import Plan
 from fourfold.io.request import names_in
 from fourfold.io.rows import ColumnBatch
@@ -18,6 +19,8 @@ from fourfold.io.table import ColumnType
 from fourfold.kinds.multilabel.options import MultilabelOptions
 from fourfold.kinds.multilabel.reader import MultilabelReader
 from fourfold.kinds.multilabel.tally import MultilabelTally
+
+_LABEL_ROLES = ("truth", "pred", "scores")
 
 
 class MultilabelRoles(ColumnRoles[MultilabelTally]):
@@ -54,8 +57,8 @@ class MultilabelRoles(ColumnRoles[MultilabelTally]):
         if names is None and not source.has_one_column and not source.is_empty:
             # A file of its own, with a column for each label.
             ids = [name for pair in names_in(request.on) for name in pair.split("=")]
-            others = {*ids, *names_in(request.by), *names_in(request.weights)}
-            others.update(names_in(request.cluster))
+            bands = (Bands.named(name, source.has_column) for name in names_in(request.by))
+            others = {*ids, *request.extra_columns, *(x.column for x in bands if x)}
             names = [name for name in source.columns if name not in others]
         self.plan.want(role, source, names, kind)
 
@@ -73,7 +76,9 @@ class MultilabelRoles(ColumnRoles[MultilabelTally]):
 
     def count(self, accumulator: Accumulator[MultilabelTally, Any], batch: ColumnBatch) -> None:
         if not self._labels:
-            self._labels = label_names(self.plan, accumulator.settings.labels)
+            plan = self.plan
+            names = {role: _matched_by_pattern(plan, role) for role in _LABEL_ROLES}
+            self._labels = label_names(names, accumulator.settings.labels, plan.nameless_roles)
         try:
             super().count(accumulator, batch)
         except RowError as error:
@@ -101,12 +106,16 @@ class MultilabelRoles(ColumnRoles[MultilabelTally]):
             warn(message)
 
 
-def label_names(plan: Plan, declared: Sequence[Label] | None) -> dict[str, list[str]]:
+def label_names(
+    columns: Mapping[str, list[str]],
+    declared: Sequence[Label] | None,
+    nameless: Set[str] = frozenset(),
+) -> dict[str, list[str]]:
     """For each role, the label that each column names: for p_cat and p_dog, cat and dog."""
-    found = {role: _matched_by_pattern(plan, role) for role in ("truth", "pred", "scores")}
+    found = {role: columns[role] for role in _LABEL_ROLES}
     # Positions are no labels. Such columns follow the declared labels or named ones, or are 0..K-1.
-    named = [names for role, names in found.items() if role not in plan.nameless_roles]
-    for role in plan.nameless_roles & found.keys():
+    named = [names for role, names in found.items() if role not in nameless]
+    for role in nameless & found.keys():
         if (width := len(found[role])) > 1:
             model = next(x for x in (declared or (), *named, range(width)) if len(x) == width)
             found[role] = list(map(str, model))

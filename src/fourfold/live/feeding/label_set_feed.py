@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,6 @@ import pyarrow as pa
 from fourfold.errors import FourfoldError, RowError
 from fourfold.inputs.columns import GivenColumns
 from fourfold.io.numbers import as_numbers
-from fourfold.io.plan import Plan
 from fourfold.io.types import as_grid
 from fourfold.kinds.multilabel.from_files import label_names
 from fourfold.live.feeding.feed import Feed
@@ -20,16 +19,6 @@ from fourfold.live.pipeline import EventPipeline
 from fourfold.live.sources.base import Records
 from fourfold.live.sources.derived import sparing_rows
 from fourfold.live.windows.batches import taken
-from fourfold.options.files import FileOptions
-
-
-class _NamedColumns:
-    """As much of a file's plan as tells which label each column is for."""
-
-    request, nameless_roles = FileOptions(), frozenset[str]()
-
-    def __init__(self, names: Mapping[str, list[str]]) -> None:
-        self.names = names.__getitem__
 
 
 class LabelSetFeed(Feed):
@@ -67,7 +56,7 @@ class LabelSetFeed(Feed):
     ) -> dict[str, Any]:
         names = {role: self._fields.names(role) for role in ("truth", "pred", "scores", "weights")}
         declared = self._locked.settings.counting.settings.labels
-        labels = label_names(cast("Plan", _NamedColumns(names)), declared)
+        labels = label_names(names, declared)
         found: dict[str, Any] = {}
         for role in filter(names.get, names):
             arrays, problems = [columns[name] for name in names[role]], dict[int, str]()
