@@ -14,7 +14,8 @@ from fourfold.tally.sketch import merge_sketches
 
 
 def negated(cells: Cells) -> Cells:
-    return replace(cells, rows=-cells.rows)
+    weights = None if cells.weights is None else -cells.weights
+    return replace(cells, rows=-cells.rows, weights=weights)
 
 
 def remainder(later: T, minus_earlier: T) -> T:

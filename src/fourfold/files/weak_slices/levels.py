@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from fourfold.inputs.coding import encode
 from fourfold.inputs.labels import KeyPart, NotALabel, TooMany, as_key, key_order
 from fourfold.inputs.numbers import as_floats
 from fourfold.inputs.spelling import TextLabelRules, typed_labels
+from fourfold.io.derived.bands import band_keys
 from fourfold.io.numbers import as_numbers
 from fourfold.io.table import CellFault
 from fourfold.io.types import arrow_strings, is_text, texts_of
@@ -176,7 +176,6 @@ def _banded(numbers: Array, trials: Array) -> tuple[list[KeyPart], Array]:
     cuts = np.abs(before[:, None] - wanted).argmin(axis=0)
     edges = np.unique(numbers[order[cuts[cuts > 0]]])
     texts = [f"{edge:.12g}" for edge in edges.tolist()]
-    names: list[KeyPart] = [f"{low} to <{high}" for low, high in pairwise(texts)]
-    names = [f"<{texts[0]}", *names, f">={texts[-1]}"] if texts else ["any"]
+    names = band_keys(texts) if texts else ["any"]
     places = np.where(np.isnan(numbers), len(names), edges.searchsorted(numbers, "right"))
     return [*names, None], places

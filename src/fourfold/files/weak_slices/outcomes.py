@@ -32,21 +32,15 @@ def outcomes_of(
     untyped: bool,
 ) -> Array:
     def meaning(label: Label | None) -> str | None:
-        key = (
-            None
-            if label is None
-            else label_key(label)
-            if untyped or name.metric.per_class
-            else repr(label)
-        )
         # Until the negative class has a name, every label but the positive one stands for it.
         if layout and layout.classes[0] is None:
-            return (
-                "positive"
-                if label is not None and label_key(label) == label_key(settings.positive or 0)
-                else ""
+            is_positive = label is not None and label_key(label) == label_key(
+                settings.positive or 0
             )
-        return key
+            return "positive" if is_positive else ""
+        if label is None:
+            return None
+        return label_key(label) if untyped or name.metric.per_class else repr(label)
 
     meanings, (truth, pred) = list(map(meaning, counted.labels)), counted.row_labels()
     if name.metric.per_class:

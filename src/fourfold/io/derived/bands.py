@@ -1,7 +1,7 @@
 """A column of numbers as a column of bands, as `age:25,45,65` asks."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -48,12 +48,6 @@ class Bands:
     def __str__(self) -> str:
         return f"{self.column}:{','.join(map(_spelled, self.edges))}"
 
-    @property
-    def keys(self) -> list[str]:
-        """`tally.vocabulary` orders keys that are written so."""
-        edges = list(map(_spelled, self.edges))
-        return [f"<{edges[0]}", *(f"{a} to <{b}" for a, b in pairwise(edges)), f">={edges[-1]}"]
-
     def __call__(self, column: Array, decimal: str | None = None) -> Array:
         """A missing number has no band. Raises CellFault."""
         entries, codes = entries_of(column)
@@ -67,12 +61,18 @@ class Bands:
         edges = np.array(self.edges, kind)
         if kind == np.float16:
             cells, edges = cells._replace(values=cells.values.astype("f4")), edges.astype("f4")
-        bands = range_column(cells, edges, arrow_strings([key.encode() for key in self.keys]))
+        keys = band_keys(list(map(_spelled, self.edges)))
+        bands = range_column(cells, edges, arrow_strings([key.encode() for key in keys]))
         return bands if codes is None else bands.take(codes)
 
     def _fault(self, column: Array, row: int) -> CellFault:
         problem = f"is {shown(str(column[row]))}, and the bands {shown(str(self))} need a number."
         return CellFault(row, f"{problem} For times, use {option('time')} and {option('every')}.")
+
+
+def band_keys(edges: Sequence[str]) -> list[str]:
+    """`tally.vocabulary` orders keys that are written so."""
+    return [f"<{edges[0]}", *(f"{a} to <{b}" for a, b in pairwise(edges)), f">={edges[-1]}"]
 
 
 def _spelled(number: float) -> str:

@@ -117,7 +117,7 @@ def _sound_records(lines: list[bytes], encoding: str) -> list[object]:
         together = _parsed(b"[%s]" % b",".join(lines), encoding)
         if isinstance(together, list) and len(together) == len(lines):
             return together
-    records = []
+    records: list[object] = []
     for line in lines:
         with suppress(FourfoldError):
             records.append(_parsed(line, encoding))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.live.windows.groups import merge_shedding
-from fourfold.tally.difference import trimmed
+from fourfold.tally.difference import negated, trimmed
 from fourfold.tally.protocol import amended
 from fourfold.tally.scores import ScoreTally, Summaries
 from fourfold.tally.sketch import ROWS, Sketches
@@ -33,10 +33,7 @@ def with_own_labels(tally: ConfusionTally) -> ConfusionTally:
 
 
 def _negated(tally: ConfusionTally) -> ConfusionTally:
-    cells, scores = tally.cells, tally.scores
-    cells = replace(
-        cells, rows=-cells.rows, weights=None if cells.weights is None else -cells.weights
-    )
+    cells, scores = negated(tally.cells), tally.scores
     if scores is not None:
         scores = ScoreTally(_opposite(scores.whole), scores.groups and _opposite(scores.groups))
     skipped = {reason: -rows for reason, rows in tally.header.skipped.items()}
