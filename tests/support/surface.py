@@ -7,7 +7,7 @@ import inspect
 from pathlib import Path
 
 import fourfold as ff
-from fourfold.core import gates, slices
+from fourfold.core import gates, slices, snapshot
 from fourfold.kinds.confusion import plotting
 from fourfold.kinds.paired import pictures as paired_pictures
 from fourfold.kinds.paired import reader as paired
@@ -26,6 +26,7 @@ RETURNED = (
     slices.Gap,
     paired.Difference,
     paired.McNemar,
+    snapshot.TrendPlots,
     plotting.Plots,
     paired_pictures.PairedPlots,
     score_curves.RocCurve,
