@@ -196,3 +196,35 @@ def test_the_total_of_label_sets_lets_go_of_too_many_groups():
 def test_no_flag_is_dropped_in_silence(tmp_path, flags, message):
     result = run("watch", written(tmp_path / "events.jsonl", rows()), *PLAIN, *flags, "--until-end")
     assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv", "parquet"])
+@pytest.mark.parametrize("name", ["age:40", "code:1", "tags[0]"])
+def test_a_field_s_own_name_wins(tmp_path, form, name):
+    events = [row | {name: "uv"[row["id"] % 2]} for row in rows()]
+    path, state = written(tmp_path / f"a.{form}", events), tmp_path / "state"
+    flags = [*PLAIN, "--by", name]
+    expected = counts(run_json("eval", path, *flags))
+    assert {group["key"][name] for group in expected["groups"]} == {"u", "v"}
+    assert counts(watched(path, *flags, "--state", state)["total"]) == expected
+    if form == "jsonl":
+        written(path, [*events, rows()[0] | {"tags": []}])
+        groups = watched(path, *flags, "--state", state)["total"]["groups"]
+        assert {x["key"][name]: x["rows"] for x in groups} == {"u": 100, "v": 100, None: 1}
+
+
+def test_corrections_need_ids(tmp_path):
+    path = written(tmp_path / "a.jsonl", rows())
+    result = run("watch", path, *PLAIN, "--time", "t", "--until-end", "--correct-within", "1h")
+    assert (result.exit_code, "needs --id" in result.stderr) == (2, True)
+
+
+@pytest.mark.usefixtures("parser")
+def test_items_of_lists_in_every_role(tmp_path):
+    events = [x | {"a": [x["t"], x["s_ant"], x["age"], x["id"], x["y"]]} for x in rows()]
+    path = written(tmp_path / "a.jsonl", events)
+    flags = ["--truth", "a[4]", "--scores", "a[1]", "--score-type", "probability"]
+    flags += ["--weights", "a[2]", "--by", "a[2]:40", "--where", "a[3] < 150"]
+    result = run("watch", path, *flags, "--time", "a[0]", "--until-end", "--format", "json")
+    total = json.loads(result.stdout.splitlines()[-1])["total"]
+    assert counts(total) == counts(run_json("eval", path, *flags))

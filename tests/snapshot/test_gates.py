@@ -188,3 +188,10 @@ def test_a_gap_needs_two_groups_with_a_value():
 @pytest.mark.parametrize(("groups", "gap"), [(2, 0.05), (20, 0)])
 def test_a_gaps_interval_keeps_its_level(groups, gap):
     assert marks.gap_coverage(groups, 300, gap, 200, np.random.default_rng(0)) >= 0.92
+
+
+def test_a_range_against_a_baseline_stays_within_the_metric_s():
+    now, before = (ff.Snapshot.from_matrix([[right, 1], [1, right]]) for right in (20, 2))
+    [outcome] = now.check("accuracy >= baseline", level=0.95, baseline=before).outcomes
+    assert (outcome.verdict, outcome.high) == ("passed", 1)
+    assert 0 < outcome.low < outcome.value

@@ -120,3 +120,7 @@ def test_the_flag(tmp_path, random):
     assert sure["threshold"] == s.best_threshold("recall", require="precision >= 0.9", level=0.95)
     assert 0.9 <= bold["metrics"]["precision"] < sure["metrics"]["precision"]
     assert f"threshold, {bold['threshold']}" in run("eval", path, *flags).stdout
+    flags += ["--by", "y", "--require", "accuracy > 0 for each group", "--save", tmp_path / "saved"]
+    notes = run("eval", path, *flags).stderr
+    assert "without 'accuracy > 0 for each group'" in notes
+    assert "--save keeps the counts as they were" in notes

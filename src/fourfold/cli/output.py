@@ -130,6 +130,10 @@ def _at_chosen_threshold(
         raise FourfoldError("--choose-threshold is for the scores of one model, one label a row.")
     rules = {text: parse_requirement(text, for_gate=True) for text in flags.require or ()}
     floors = [x for x in rules if rules[x].name.metric.needs == "counts" and rules[x].is_plain]
+    if others := [x for x in rules if x not in floors and rules[x].name.metric.needs == "counts"]:
+        tell("note", f"The threshold is chosen without {others[0]!r}, which is only checked.")
+    if flags.save is not None:
+        tell("note", "--save keeps the counts as they were. Count with --threshold to save these.")
     level = flags.interval if floors else None
     threshold = snapshot.best_threshold(metric, require=floors, level=level)
     if math.isnan(threshold):

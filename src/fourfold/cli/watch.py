@@ -139,6 +139,8 @@ def watch_command(
             "--timezone is for the dates in --where. A window's edges, and times that have no "
             "offset, are in UTC. Leave it out."
         )
+    if monitoring.correct_within is not None and stream.id is None:
+        raise FourfoldError("--correct-within needs --id, by which a label finds the earlier one.")
     request = request_of(**options | {"header": options.get("header") is not False})
     sources = _fields(source, request, stream)
     inputs = [name for name, _ in sources] + [str(x) for x in (run.state, monitoring.baseline) if x]

@@ -151,6 +151,8 @@ def _judged(requirement: Requirement, found: Measure, before: Measure | None = N
     if before is None:
         return Outcome(str(requirement), verdict, found.value, found.low, found.high)
     low, high = (found.value + float(end - judged.value) for end in (judged.low, judged.high))
+    least, most = (0, math.inf) if requirement.is_gap else requirement.name.metric.range
+    low, high = max(low, min(least, found.low)), min(high, max(most, found.high))
     return Outcome(str(requirement), verdict, found.value, low, high, baseline=before.value)
 
 

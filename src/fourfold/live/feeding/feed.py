@@ -51,6 +51,8 @@ class Fields:
     where: tuple[str, ...] = ()
     timezone: str | None = None
     """Of the dates in `where`."""
+    literal: frozenset[str] = frozenset()
+    """Those of `by` that look like bands, and have turned out to be the names of fields."""
 
     def to_state(self) -> dict[str, str | list[str] | None]:
         """Each role's fields, as saved format 1 has them, and any filters."""
@@ -81,7 +83,7 @@ class Fields:
     @cached_property
     def groups(self) -> dict[str, Bands | None]:
         """Each group's field, and any bands that it is cut into."""
-        named = ((name, Bands.named(name)) for name in self.by)
+        named = ((name, Bands.named(name, self.literal.__contains__)) for name in self.by)
         return {bands.column if bands else name: bands for name, bands in named}
 
     def roles(self) -> dict[str, str]:
@@ -89,8 +91,9 @@ class Fields:
         return {name: role for role in _ROLES for name in self.names(role)}
 
     def wanted(self, options: ReadOptions) -> FieldSelection:
-        roles = self.roles()
-        return FieldSelection(roles, replace(options, named=tuple(roles)))
+        banded = {name: bands.column for name in self.by if (bands := Bands.named(name))}
+        roles = self.roles() | dict.fromkeys(banded, "by")
+        return FieldSelection(roles, replace(options, named=tuple(roles)), banded)
 
 
 class Feed:
@@ -111,6 +114,8 @@ class Feed:
             pipeline.counts.skipped.update(records.skipped)
             if not records.size:
                 return
+            if any(":" in name for name in self._fields.by):
+                records = self._with_own_names(pipeline, records)
             if not self.events and pipeline.counts.total.rows:
                 # An earlier run found the same fields, and this one may bring only labels.
                 self._absent.forget()
@@ -123,6 +128,20 @@ class Feed:
             if self.faults >= _HOPELESS:
                 self.require_some_sense()
             self.give_warnings(ended=False)
+
+    def _with_own_names(self, pipeline: EventPipeline, records: Records) -> Records:
+        """A field's own name wins over bands. The first events settle which a name is."""
+        shape, fields, columns = pipeline.late_labels.codebook.shape, self._fields, records.columns
+        known = (shape.by if shape else pipeline.counts.total.grouping) or [
+            name
+            for name, column in columns.items()
+            if column.null_count < len(column) or not columns.keys() >= fields.groups.keys()
+        ]
+        if literal := {name for name in fields.by if name in known} - fields.groups.keys():
+            self._fields = replace(fields, literal=fields.literal | literal)
+            self._absent = AbsentFields(self._fields.roles())
+        lacking = self._fields.roles().keys() - columns.keys()
+        return replace(records, columns=columns | {x: pa.nulls(records.size) for x in lacking})
 
     def _count(self, pipeline: EventPipeline, records: Records) -> dict[int, RowError]:
         """Gives the faults of the events that it had to pass over."""

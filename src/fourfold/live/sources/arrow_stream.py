@@ -40,6 +40,7 @@ class ArrowStream:
                     self._messages = io.BytesIO(buffer[used - size : used])
                     self._reader = pa.ipc.open_stream(self._messages)
                     self._table = StreamTable(self._name, self._reader.schema, lambda fields: ())
+                    self._wanted = self._wanted.among(self._table.columns.__contains__)
                 elif kind == "end":
                     self._in_footer = self._is_file
         except (pa.ArrowException, OSError) as error:

@@ -27,6 +27,8 @@ class FieldSelection:
     roles: dict[str, str]
     """Each field's name, and the option that gave it."""
     options: ReadOptions = field(default_factory=ReadOptions)
+    banded: Mapping[str, str] = field(default_factory=dict)
+    """Each name such as `age:25,45`, and the field that it cuts unless it is one itself."""
 
     @property
     def names(self) -> list[str]:
@@ -34,6 +36,12 @@ class FieldSelection:
 
     def kind_of(self, name: str) -> ColumnType:
         return _KINDS[self.roles[name]]
+
+    def among(self, has_column: Callable[[str], bool]) -> "FieldSelection":
+        """For a source with a header, which shows what each of `banded` means."""
+        absent = {cut if has_column(name) else name for name, cut in self.banded.items()}
+        roles = {x: role for x, role in self.roles.items() if x not in absent or has_column(x)}
+        return replace(self, roles=roles)
 
 
 class Loss(NamedTuple):

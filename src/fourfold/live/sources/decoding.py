@@ -39,7 +39,13 @@ class _TextFormat:
     ) -> None:
         """With no dialect it is JSON. Any event may bring a field, so all that are wanted count."""
         self._name, self._decimal = name, dialect.decimal if dialect else None
+        wanted = wanted.among(dialect.names.__contains__) if dialect else wanted
         items = {x: item for x in wanted.names if (item := item_path(x))}
+        # JSON has no header to show that a field is really called `a[0]`, so both are read.
+        self._literal = {} if dialect else {f"{x} itself": x for x in items}
+        items |= {key: (x, "") for key, x in self._literal.items()}
+        roles = wanted.roles | {key: wanted.roles[x] for key, x in self._literal.items()}
+        wanted = replace(wanted, roles=roles)
         columns = dialect.names if dialect else wanted.names
         listed = frozenset([ColumnType.LABEL] if wanted.options.label_lists else [])
         self.decoder: Decoder = JsonLinesDecoder(
@@ -73,6 +79,9 @@ class _TextFormat:
                     partial(items_at, path=item[1]), columns[field], problems
                 )
             faults |= {row: f"column {shown(field)} {text}" for row, text in problems.items()}
+        for key, field in self._literal.items():
+            if (own := columns.pop(key)).null_count < len(own):
+                columns[field] = own
         size, place = len(chunk.arrays[0]), lambda row: f"{self._name}, {chunk.place(row)}"
         return Records(size, columns, place, faults, chunk.skipped, self._decimal)
 

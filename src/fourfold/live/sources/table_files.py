@@ -33,6 +33,7 @@ class TableSource:
     def __init__(self, path: Path, wanted: FieldSelection) -> None:
         self.name, self.identity = str(path), f"table:{path.resolve()}"
         self._dataset = Dataset(str(path), wanted.options)
+        wanted = wanted.among(self._dataset.has_column)
         # As plain values, so that a bad one costs its own row and not the replay.
         kinds = {name: wanted.kind_of(name) for name in wanted.names}
         kinds = {x: ColumnType.VALUE if kinds[x] is ColumnType.NUMBER else kinds[x] for x in kinds}
