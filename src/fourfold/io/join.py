@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 
 from fourfold.errors import FourfoldError, listed, option, require
 from fourfold.inputs.arrow import items_in, validity
+from fourfold.io.formats.frames import duckdb_reader
 from fourfold.io.request import Request, names_in
 from fourfold.io.rows import BatchStream, ColumnBatch, Progress, side_by_side
 from fourfold.io.table import Array
@@ -26,6 +27,7 @@ from fourfold.io.types import (
     arrow_numbers,
     arrow_strings,
     bytes_of,
+    float_id_text,
     is_list,
     is_text,
     takeable,
@@ -204,8 +206,7 @@ class FileJoin:
             first, *others = (f"(FROM {x} AS own {side.without}) {side.word}" for side, x in pairs)
             joins = "".join(f" JOIN {other} USING ({', '.join(self._key)})" for other in others)
             result = self._cursor.sql(f"SELECT {', '.join(columns)} FROM {first}{joins}")
-            fetch = getattr(result, "to_arrow_reader", None) or result.fetch_record_batch
-            for batch in filter(len, fetch(size)):
+            for batch in filter(len, duckdb_reader(result, size)):
                 yield side_by_side([side.part_of(batch, x, len(batch) / rows) for side, x in pairs])
 
     def _account(self, sides: Sequence[_Side]) -> int:
@@ -293,7 +294,7 @@ def _id_text(ids: Array, file: str) -> Array:
     if pa.types.is_integer(ids.type):
         return ids.cast(pa.string())
     if pa.types.is_floating(ids.type):
-        return _float_text(ids)
+        return float_id_text(ids)
     try:
         text = ids.cast(pa.string())
     except pa.ArrowException:
@@ -309,14 +310,6 @@ def _id_text(ids: Array, file: str) -> Array:
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.utf8_normalize(text, "NFC")
     return pc.if_else(pc.equal(text, _EMPTY), _NULL, text)
-
-
-def _float_text(ids: Array) -> Array:
-    """Arrow would write a whole number such as 10000000000 with an exponent."""
-    is_whole = pc.and_(pc.equal(pc.floor(ids), ids), pc.less(pc.abs(ids), 2.0**53))
-    whole = pc.if_else(is_whole, ids, None).cast(pa.int64()).cast(pa.string())
-    others = pc.if_else(pc.or_(is_whole, pc.is_nan(ids)), None, ids).cast(pa.string())
-    return pc.coalesce(whole, others)
 
 
 def _bytes_text(id_: bytes | None) -> str | None:

@@ -209,3 +209,14 @@ def as_grid(array: Array) -> Array | np.ndarray:
     if dtype := numeric_dtype(values):
         return items_in(values, dtype).reshape(shape)
     return values.to_numpy(zero_copy_only=False).reshape(shape)
+
+
+def float_id_text(ids: Array) -> Array:
+    """17.0 is the id 17. Arrow would write a number such as 10000000000 with an exponent."""
+    import pyarrow.compute as pc
+
+    ids = ids.cast(pa.float32()) if pa.types.is_float16(ids.type) else ids
+    is_whole = pc.and_(pc.equal(pc.floor(ids), ids), pc.less(pc.abs(ids), 2.0**53))
+    whole = pc.if_else(is_whole, ids, None).cast(pa.int64()).cast(pa.string())
+    others = pc.if_else(pc.or_(is_whole, pc.is_nan(ids)), None, ids).cast(pa.string())
+    return pc.coalesce(whole, others)

@@ -8,7 +8,7 @@ from types import ModuleType
 import pyarrow as pa
 
 from fourfold.errors import FourfoldError, option, option_name, require, shown
-from fourfold.io.formats.frames import StreamTable
+from fourfold.io.formats.frames import StreamTable, duckdb_reader
 from fourfold.io.request import Request
 
 _BATCH_ROWS = 1 << 17
@@ -45,8 +45,7 @@ def query_table(request: Request) -> Iterator[StreamTable]:
             def batches(fields: list[int]) -> Iterator[pa.RecordBatch]:
                 with _running(duckdb):
                     chosen = result.project(", ".join(f"#{at + 1}" for at in fields))
-                    fetch = getattr(chosen, "to_arrow_reader", None) or chosen.fetch_record_batch
-                    yield from fetch(_BATCH_ROWS)
+                    yield from duckdb_reader(chosen, _BATCH_ROWS)
 
             yield StreamTable("the query", schema, batches)
 

@@ -150,7 +150,7 @@ def frame_table(source: Any) -> TableReader:
         with warnings.catch_warnings():
             # It advises a relation instead, which is for the user to choose.
             warnings.simplefilter("ignore")
-            source = (getattr(source, "to_arrow_reader", None) or source.fetch_record_batch)()
+            source = duckdb_reader(source)
     if hasattr(source, "scanner"):
         names = source.schema.names
         return StreamTable(
@@ -180,6 +180,11 @@ def frame_table(source: Any) -> TableReader:
         f"The source is {shown(source)}. Pass a path, a list of paths, a data frame, "
         "a dict of columns, an iterator of frames, a database cursor, or an Arrow stream."
     )
+
+
+def duckdb_reader(result: Any, *batch_rows: int) -> pa.RecordBatchReader:
+    """Older versions of DuckDB have another name for it."""
+    return (getattr(result, "to_arrow_reader", None) or result.fetch_record_batch)(*batch_rows)
 
 
 def _fetched(cursor: Any) -> Iterator[TableReader]:
