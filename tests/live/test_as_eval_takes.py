@@ -228,3 +228,16 @@ def test_items_of_lists_in_every_role(tmp_path):
     result = run("watch", path, *flags, "--time", "a[0]", "--until-end", "--format", "json")
     total = json.loads(result.stdout.splitlines()[-1])["total"]
     assert counts(total) == counts(run_json("eval", path, *flags))
+
+
+def test_ids_with_fractions_stay_apart_in_a_typed_file(tmp_path):
+    events = {
+        "id": [1.2, 1.7, 3.0, 1.7, 1.2, 3.0],
+        "p": [0, 1, 1, None, None, None],
+        "y": [None, None, None, 1, 0, 1],
+    }
+    pq.write_table(pa.table(events), path := tmp_path / "events.parquet")
+    flags = ["--truth", "y", "--pred", "p", "--id", "id", "--window", "100"]
+    assert run("watch", path, *flags, "--save", tmp_path / "total").exit_code == 0
+    total = ff.load(tmp_path / "total")
+    assert (total.rows, total.accuracy(), total.skipped) == (3, 1, {})

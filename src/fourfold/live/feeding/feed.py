@@ -18,7 +18,7 @@ from fourfold.io.derived.clauses import Clause, parse_clause
 from fourfold.io.numbers import single_numbers, split_lists, without_missing_words, written_as_lists
 from fourfold.io.table import ReadOptions
 from fourfold.io.times import NO_TIME, parse_times, time_problem
-from fourfold.io.types import bytes_of, is_list, is_text, without_dictionary
+from fourfold.io.types import bytes_of, float_id_text, is_list, is_text, without_dictionary
 from fourfold.live.feeding.stream_warnings import AbsentFields, LikelySlips, LookalikeLabels
 from fourfold.live.late_labels.encoder import EventEncoder
 from fourfold.live.late_labels.events import LABEL, NO_ID, PREDICTION
@@ -269,7 +269,7 @@ class Feed:
         ids = _trimmed(columns[fields.id])
         nameless = np.asarray(ids.is_null(nan_is_null=True))
         if pa.types.is_floating(ids.type):
-            ids = ids.cast(pa.int64(), safe=False)
+            ids = float_id_text(ids)
         encoder.fault("id", nameless & ~(labelled & predicted), lambda row: "is missing.")
         encoder.events.keys = id_keys(ids)
         for bit, flags in ((PREDICTION, predicted), (LABEL, labelled), (NO_ID, nameless)):
