@@ -8,7 +8,8 @@ LIGHT := excel,join,plot,serve
 HEAVY := dask,delta,iceberg,kafka,lightning,redis,sklearn,spark,torch,transformers
 KERNEL_TESTS := $(filter-out %/test_runtime.py,$(wildcard tests/kernels/*.py)) tests/counters/test_inputs.py \
 	tests/counters/test_sketching.py tests/files/test_parsers_agree.py \
-	tests/files/test_parquet_codes.py tests/live/test_decoding.py tests/text
+	tests/files/test_parquet_codes.py tests/files/test_folding.py \
+	tests/live/test_decoding.py tests/text
 TWIN_TESTS := tests/kernels/test_label_kernels.py tests/kernels/test_multilabel.py
 # Each declared floor, as a pin: the core's, and those of the extras that install in seconds.
 FLOORED := $(LIGHT),kafka,redis,sklearn
