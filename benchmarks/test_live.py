@@ -296,7 +296,7 @@ def test_the_drop_detector_at_an_equal_rate_of_false_alarms(record):
             assert name != "fourfold" or all(ends)
             delays[name] = statistics.mean(end - CHANGE_AT for end in ends if end > CHANGE_AT)
         delays["the least possible"] = least_delay(rate, between["ADWIN"], random)
-        ratio = delays["fourfold"] / delays["ADWIN"]
+        ratio = delays["fourfold"] / delays["the least possible"]
         figure = ", ".join(f"{name} {rows:,.0f}" for name, rows in delays.items())
         workload = f"Rows to detect accuracy 0.9 falling to {rate}"
-        record(workload, f"{figure} ({ratio:.2f} of ADWIN's)", "half of ADWIN's", ratio <= 0.5)
+        record(workload, f"{figure} ({ratio:.2f} times)", "1.2 times the least", ratio <= 1.2)

@@ -1,19 +1,21 @@
 """Write docs/performance.md, its chart and the README's headline table from results.json."""
 
 import json
-import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 HEADLINES = [
-    "2 classes, int64",
+    "Parquet, 200M rows, integer labels",
+    "100 Parquet shards of 1M rows",
+    "CSV, 50M rows, 900 MB",
+    "JSON Lines, 10M rows, 500 MB",
     "10 classes, int64",
-    "1,000 classes, int64",
-    "20 classes, Arrow strings",
+    "A million labels, macro-F1",
     "float32 logits, 10 classes",
+    "Binary ROC AUC, float32 raw scores",
     "Batches of 256, torch",
+    "Monitor.add, one event",
 ]
-HEADLINE_PATTERN = re.compile(r"^(Binary ROC AUC|Parquet|CSV)")
 
 
 def fastest(row):
@@ -100,15 +102,9 @@ def main():
     page = "\n\n".join([machine, chart, *sections(rows)])
     replace_between(ROOT / "docs" / "performance.md", "results", page)
     draw(rows, ROOT / "docs" / "performance.svg")
-    lines = [
-        race_line(row)
-        for row in rows
-        if "peers" in row
-        and (
-            row["workload"] in HEADLINES
-            or (HEADLINE_PATTERN.match(row["workload"]) and row["target"])
-        )
-    ]
+    races = [row for row in rows if "peers" in row and "fourfold" not in fastest(row)[0]]
+    # Every loss to a peer is a headline too.
+    lines = [race_line(x) for x in races if x["workload"] in HEADLINES or fastest(x)[1] < 1]
     header = ["Workload", "M rows/s", "Fastest peer", "Ratio"]
     replace_between(ROOT / "README.md", "speed", table(header, ["---", "--:", "---", "--:"], lines))
 

@@ -111,7 +111,7 @@ class MonitorOptions:
         Flag(
             "Late labels",
             "LENGTH",
-            "Let a new label replace an earlier one, for this long after the prediction.",
+            "With --id, a new label replaces an earlier one for this long after its prediction.",
             str,
         ),
     ] = None
