@@ -109,7 +109,7 @@ def test_a_build_is_kept_for_each_alignment():
         """A mock: a launch returns the build, which is launched in the same way."""
 
         def __getitem__(self, grid):
-            return lambda *given, **options: calls.append((given, bool(options))) or self
+            return lambda *given, **options: calls.append((given, "num_warps" in options)) or self
 
     launch, numbers = launching.Launch(Kernel(), 1, 4, "fixed"), torch.zeros(9)
     for start in (0, 4, 1, 2, 0):

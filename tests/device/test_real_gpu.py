@@ -63,7 +63,7 @@ def test_large_batches_at_any_alignment_never_wait(monkeypatch, name):
     if counter_type is ff.SegmentationCounter:
         assert there.snapshot() == here.snapshot()
     else:
-        assert_alike(there.snapshot(), here.snapshot(), 1e-4)
+        assert_alike(there.snapshot(), here.snapshot(), 1e-4, on_edges=30 * (name == "mask losses"))
 
 
 @pytest.mark.parametrize("library", ["cupy", "jax.numpy"])

@@ -88,8 +88,8 @@ def unawaited(counter, **columns):
     fourfold.torch.update(counter, wait=False, **columns)
 
 
-def assert_alike(ours, hosts, tolerance):
-    """Equal counts and ranks, and sums within the tolerance."""
+def assert_alike(ours, hosts, tolerance, on_edges=0):
+    """Equal counts and ranks, and sums within the tolerance, but for rows on a bin's edge."""
     assert (ours.rows, ours.skipped, repr(ours.labels)) == (
         hosts.rows,
         hosts.skipped,
@@ -113,7 +113,8 @@ def assert_alike(ours, hosts, tolerance):
         np.testing.assert_allclose(mine.sums.sum(-1), theirs.sums.sum(-1), **near)
         np.testing.assert_allclose(mine.squares, theirs.squares, **near)
         np.testing.assert_allclose(mine.excess, theirs.excess, **near)
-        np.testing.assert_allclose(mine.calibration.sum(-1), theirs.calibration.sum(-1), **near)
+        calibration = mine.calibration.sum(-1), theirs.calibration.sum(-1)
+        np.testing.assert_allclose(*calibration, tolerance, tolerance + on_edges)
         layout = hosts.header.layout
         if hosts.header.settings.score_type == "logit" and layout and not layout.single:
             # Margins may differ in their last bit, which parts a tie.

@@ -48,7 +48,7 @@ class DeviceBatch(NamedTuple):
         waits = _has_foreign(given)
         if groups:
             waits |= bool(keys) or (isinstance(by, Mapping) and _has_foreign(by.values()))
-        lane = device, torch.cuda.current_stream(device.index).cuda_stream if leader.is_cuda else 0
+        lane = device, _stream_of(device) if leader.is_cuda else 0
         pred = None if pred is None else _moved(pred, device)
         weights = None if weights is None else _moved(weights, device)
         return cls(_moved(truth, device), pred, scores, weights, groups, keys, lane, waits)
@@ -79,6 +79,11 @@ class DeviceBatch(NamedTuple):
         truth, pred, scores, weights = (None if x is None else _zeros_like(x) for x in self[:4])
         by = {name: _zeros_like(column) for name, column in self.by.items()}
         return GivenColumns(truth, pred, scores, weights, by or None)
+
+
+def _stream_of(device: torch.device) -> int:
+    """As Triton asks. The public way makes an object, which is slow beside a small batch."""
+    return int(torch._C._cuda_getCurrentRawStream(device.index))  # noqa: SLF001
 
 
 def _has_foreign(columns: Iterable[object]) -> bool:

@@ -153,6 +153,12 @@ class Form(ABC):
         raise RuntimeError(f"The device refused a row that the host takes: {row}")
 
 
+def runs_of(cells: Array) -> tuple[Array, Array]:
+    """Each run of equal cells, and its rows. A device sorts far more quickly than the host."""
+    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    return cells[starts], np.diff(starts, append=len(cells))
+
+
 def skipped_in(cells: Array, rows: Array) -> dict[str, int]:
     return total_skipped({why: int(rows[cells == x].sum()) for x, why in SKIP_REASONS.items()})
 

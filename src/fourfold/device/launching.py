@@ -29,12 +29,13 @@ class ProgramSize(NamedTuple):
     warps: int
 
 
-_ACROSS = ProgramSize(1024, 4)
+# The quickest of those that were tried on an H100.
+_ACROSS, _MOST_ACROSS = ProgramSize(1024, 4), 512
 _WIDE = ProgramSize(1024, 1)
-_PLANES, _MOST_PLANES = ProgramSize(1024, 4), 32
-_FLAGS, _FLAG_LANES = ProgramSize(4096, 8), 256
+_PLANES = ProgramSize(1024, 8)
+_FLAGS, _FLAG_LANES = ProgramSize(1024, 4), 128
 _SUMS, _SUM_PROGRAMS = ProgramSize(512, 4), 1024
-_BINS, _BIN_PROGRAMS = ProgramSize(128, 1), 4096
+_BINS, _BIN_PROGRAMS = ProgramSize(256, 1), 4096
 
 
 class Launch:
@@ -48,12 +49,14 @@ class Launch:
         self._kernel, self._grid, self._warps, self._fixed = kernel, (programs, 1, 1), warps, fixed
         self._built: dict[tuple[bool, ...], Any] = {}
 
-    def __call__(self, tensors: list[Tensor | None], *numbers: int) -> None:
+    def __call__(
+        self, tensors: list[Tensor | None], *numbers: int, stream: int | None = None
+    ) -> None:
         """The first three tensors may be the caller's, and the others are aligned."""
         addresses = [None if x is None else x.data_ptr() for x in tensors]
         aligned = tuple([not x or x % 16 == 0 for x in addresses[:3]])
         if built := self._built.get(aligned):
-            built(*addresses, *numbers, *self._fixed)
+            built(*addresses, *numbers, *self._fixed, stream=stream)
             return
         given = *map(_as_bytes, tensors), *numbers, *self._fixed
         built = self._kernel[self._grid](*given, num_warps=self._warps)
@@ -66,16 +69,18 @@ def read_label_rows(rule: LabelRule, batch: DeviceBatch, block: RowBlock, to: De
         launch = _kept(rule, key, _label_launch(rule, block, to.item_rows))
     page = to.columns
     read = batch.truth, batch.pred, batch.scores, page.get("weights"), rule.codes, rule.cutoffs
-    launch([*read, page["cells"], page.get("stats"), to.faults], to.slot, to.at)
+    launch(
+        [*read, page["cells"], page.get("stats"), to.faults], to.slot, to.at, stream=batch.lane[1]
+    )
 
 
 def _label_launch(rule: LabelRule, block: RowBlock, item_rows: int) -> Launch:
     outer, middle, inner = block.sizes
     if rule.columns <= 1 or (inner > 1 and block.strides[2] < block.class_stride):
-        tile, lanes, steps = _PLANES, 1, _even_share(rule.columns, _MOST_PLANES)
+        tile, lanes = _PLANES, 1
     else:
-        tile = _ACROSS if rule.columns <= _ACROSS.scores else _WIDE
-        lanes, steps = min(_power_of_two(rule.columns), tile.scores), 1
+        tile = _ACROSS if rule.columns <= _MOST_ACROSS else _WIDE
+        lanes = min(_power_of_two(rule.columns), tile.scores)
     rows, bins = tile.scores // lanes, 0
     if item_rows and rule.cells <= _MOST_BINS and rows >= 32 * tile.warps:
         bins = max(_power_of_two(rule.cells), 32)
@@ -85,7 +90,7 @@ def _label_launch(rule: LabelRule, block: RowBlock, item_rows: int) -> Launch:
         tile.warps,
         *(item_rows, block.first, block.offset, middle, inner, *block.strides, block.class_stride),
         *(rule.low, rule.span, rule.side, rule.ignore, rule.columns, rule.score_type),
-        *(rule.skips_missing, rule.misses, item_rows > 0, bins, rows, lanes, steps),
+        *(rule.skips_missing, rule.misses, item_rows > 0, bins, rows, lanes),
     )
 
 
@@ -95,7 +100,7 @@ def read_flag_rows(rule: RowRule, batch: DeviceBatch, block: RowBlock, to: Desti
     page = to.columns
     read = batch.truth, batch.pred, batch.scores, page.get("weights"), rule.cutoffs
     written = page["cells"], page.get("outcomes"), page.get("totals"), to.faults
-    launch([*read, *written], to.slot, to.at)
+    launch([*read, *written], to.slot, to.at, stream=batch.lane[1])
 
 
 def _flag_launch(rule: RowRule, block: RowBlock) -> Launch:
@@ -126,7 +131,7 @@ def one_score_sums(cells: Tensor, scores: Tensor, summariser: Summariser) -> dic
     calibration = losses.new_zeros((programs, max(steps, 1), 3))
     sums_kernel[(programs,)](
         *(cells, scores, counts, losses, calibration, len(cells), summariser.score_type),
-        *(steps, max(_power_of_two(2 * steps + 1), 32), _SUMS.scores),
+        *(steps, _SUMS.scores),
         num_warps=_SUMS.warps,
     )
     sums, squares, excess = losses.sum(0, keepdim=True).split(RANKS, 1)
@@ -162,11 +167,6 @@ def binned(cells: Tensor, scores: Tensor, sketch: DeviceSketch) -> DeviceSketch:
 
 def _power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
-
-
-def _even_share(count: int, most: int) -> int:
-    """The size of the fewest equal parts that hold `count`, with at most `most` in each."""
-    return -(-count // -(-count // most)) if count else 1
 
 
 def _as_bytes(flags: Tensor | None) -> Tensor | None:

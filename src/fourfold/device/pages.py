@@ -36,9 +36,14 @@ class Manifest:
     def __init__(self, form: Form, slots: int) -> None:
         self.form, self.slots = form, list[Slot]()
         self.doubts: dict[str, Tensor] = {}
-        # Made under inference mode, a tensor could not be written to outside it.
-        with torch.inference_mode(False):
-            self.faults = torch.full((slots, FAULT_PARTS), CLEAR, device=form.device)
+        self.faults = torch.full((slots, FAULT_PARTS), CLEAR, device=form.device)
+
+    def has_room(self, form: Form, end: int) -> bool:
+        """For one more batch, whose entries end there."""
+        # Made under inference mode, a tensor cannot be written to outside it.
+        if self.faults.is_inference() and not torch.is_inference_mode_enabled():
+            return False
+        return form is self.form and len(self.slots) < form.slots and end <= form.shared_capacity
 
     def test_shape(self, batch: DeviceBatch, plan: BatchPlan) -> None:
         """Of the last batch."""
@@ -55,14 +60,13 @@ class Manifest:
 
 def new_page(form: Form, entries: int, slots: int = 1) -> Parcel:
     make = torch.zeros if form.tables else torch.empty
-    with torch.inference_mode(False):
-        page = {
-            name: make((entries, *shape), dtype=dtype, device=form.device)
-            for name, (shape, dtype) in form.columns.items()
-        }
-        if form.totals:
-            size = slots, *form.totals
-            page["totals"] = torch.zeros(size, dtype=torch.int32, device=form.device)
+    page = {
+        name: make((entries, *shape), dtype=dtype, device=form.device)
+        for name, (shape, dtype) in form.columns.items()
+    }
+    if form.totals:
+        size = slots, *form.totals
+        page["totals"] = torch.zeros(size, dtype=torch.int32, device=form.device)
     return page
 
 

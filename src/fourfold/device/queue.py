@@ -137,9 +137,7 @@ class DeviceQueue:
             return self._count_apart(batch, flat, plan, number, lane, at_once)
         manifest = lane.manifest
         at = manifest.slots[-1].end if manifest and manifest.slots else 0
-        if not (manifest and manifest.form is form and len(manifest.slots) < form.slots) or (
-            at + entries > form.shared_capacity
-        ):
+        if not (manifest and manifest.has_room(form, at + entries)):
             self._ship(lane)
             lane.page = new_page(form, form.shared_capacity, form.slots)
             manifest, at = Manifest(form, form.slots), 0

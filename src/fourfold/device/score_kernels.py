@@ -67,14 +67,13 @@ def sums_kernel(
     rows: tl.tensor,
     TYPE: tl.constexpr,
     STEPS: tl.constexpr,
-    BINS: tl.constexpr,
     ROWS: tl.constexpr,
 ):
     """Each program has its own row of the counts, the losses and the STEPS cells of calibration."""
     program, zeros = tl.program_id(0), tl.zeros([ROWS], tl.float64)
     log_loss, brier, hinges, excess, start = zeros, zeros, zeros, zeros, program * ROWS
     log_loss_squares, brier_squares, hinge_squares = zeros, zeros, zeros
-    by_cell, by_outcome = tl.zeros([32], tl.int32), tl.zeros([BINS], tl.int32)
+    by_cell = tl.zeros([32], tl.int32)
     least, greatest = tl.full([], _LEAST_LOSS, tl.float64), tl.full([], _GREATEST_LOSS, tl.float64)
     calibration += program * STEPS * 3
     while start < rows:
@@ -92,14 +91,14 @@ def sums_kernel(
             step = below.to(tl.int32) - (confidence <= below / STEPS).to(tl.int32)
             step = tl.minimum(tl.maximum(step, 0), STEPS - 1)
             tl.atomic_add(calibration + 3 * step + 2, confidence, counted, "relaxed")
-            outcome = tl.where(counted, 2 * step + truth.to(tl.int32), BINS - 1)
-            by_outcome += tl.histogram(outcome, BINS)
+            tl.atomic_add(
+                calibration + 3 * step + truth.to(tl.int32), zeros + 1, counted, "relaxed"
+            )
         if TYPE == "logit":
             excess += tl.where(counted, tl.maximum(loss - greatest, 0), 0)
         start += tl.num_programs(0) * ROWS
-    places, bins = tl.arange(0, 32), tl.arange(0, BINS)
+    places = tl.arange(0, 32)
     tl.store(counts + program * _CELLS + places, by_cell, mask=places < _CELLS)
-    tl.store(calibration + 3 * (bins // 2) + bins % 2, by_outcome, mask=bins < 2 * STEPS)
     losses += program * 7
     tl.store(losses, tl.sum(log_loss, 0))
     tl.store(losses + 1, tl.sum(brier, 0))

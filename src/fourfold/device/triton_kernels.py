@@ -2,7 +2,7 @@
 """The kernels in Triton, which read each score once and where it lies. `portable` is their twin.
 
 A program takes ROWS rows, and goes through their classes LANES at a time. Where each class is a
-plane of its own, as in (N, C, H, W), LANES is 1, and STEPS planes are loaded together.
+plane of its own, as in (N, C, H, W), LANES is 1.
 """
 
 import math
@@ -120,7 +120,6 @@ def _read_classes(
     TYPE: tl.constexpr,
     ROWS: tl.constexpr,
     LANES: tl.constexpr,
-    STEPS: tl.constexpr,
 ):
     """Each row's first greatest class, and a NaN or an improbable score if it has one.
 
@@ -132,35 +131,33 @@ def _read_classes(
     best, least, size, rest, squares, ahead = zeros + _LEAST, zeros, zeros, zeros, zeros, place
     lanes = tl.arange(0, LANES)[None, :]
     pointers = rows[:, None] + lanes.to(tl.int64) * class_stride
-    # Only the last tiles need a mask.
-    WHOLE: tl.constexpr = CLASSES - CLASSES % (LANES * STEPS)
+    # Only the last tile needs a mask.
+    WHOLE: tl.constexpr = CLASSES - CLASSES % LANES
     for is_last in tl.static_range(2):
-        for begin in range(WHOLE * is_last, CLASSES if is_last else WHOLE, LANES * STEPS):
-            for step in tl.static_range(STEPS):
-                start = begin + step * LANES
-                is_class = lanes < (CLASSES - start if is_last else LANES)
-                tile = pointers + tl.cast(start, tl.int64) * class_stride
-                score, own_lane = _load(tile, inside[:, None] & is_class), truth[:, None] - start
-                size += tl.sum(tl.abs(score), 1)  # Only a NaN makes this one.
+        for start in range(WHOLE * is_last, CLASSES if is_last else WHOLE, LANES):
+            is_class = lanes < (CLASSES - start if is_last else LANES)
+            tile = pointers + tl.cast(start, tl.int64) * class_stride
+            score, own_lane = _load(tile, inside[:, None] & is_class), truth[:, None] - start
+            size += tl.sum(tl.abs(score), 1)  # Only a NaN makes this one.
+            if TYPE == "probability":
+                least = tl.minimum(least, tl.min(score, 1))
+            if stats is not None:
+                is_class &= lanes != own_lane
+            score = tl.where(is_class, score, _LEAST)
+            top = tl.max(score, 1)
+            first = start + tl.min(tl.where(score == top[:, None], lanes, LANES - 1), 1)
+            place, top = tl.where(top > best, first, place), tl.where(top > best, top, best)
+            if stats is not None:
                 if TYPE == "probability":
-                    least = tl.minimum(least, tl.min(score, 1))
-                if stats is not None:
-                    is_class &= lanes != own_lane
-                score = tl.where(is_class, score, _LEAST)
-                top = tl.max(score, 1)
-                first = start + tl.min(tl.where(score == top[:, None], lanes, LANES - 1), 1)
-                place, top = tl.where(top > best, first, place), tl.where(top > best, top, best)
-                if stats is not None:
-                    if TYPE == "probability":
-                        score = _clamped(score)
-                        squares += tl.sum(score * score, 1)
-                    if TYPE == "logit":
-                        scale, odds = _odds(best, top), _odds(score, top[:, None])
-                        rest = rest * scale + tl.sum(odds, 1)
-                        squares = squares * scale * scale + tl.sum(odds * odds, 1)
-                    is_tied = (score == ranked_own[:, None]) & (lanes < own_lane)
-                    ahead += tl.sum(((score > ranked_own[:, None]) | is_tied).to(tl.int32), 1)
-                best = top
+                    score = _clamped(score)
+                    squares += tl.sum(score * score, 1)
+                if TYPE == "logit":
+                    scale, odds = _odds(best, top), _odds(score, top[:, None])
+                    rest = rest * scale + tl.sum(odds, 1)
+                    squares = squares * scale * scale + tl.sum(odds * odds, 1)
+                is_tied = (score == ranked_own[:, None]) & (lanes < own_lane)
+                ahead += tl.sum(((score > ranked_own[:, None]) | is_tied).to(tl.int32), 1)
+            best = top
     top = best
     if stats is not None:
         place = tl.where((own > best) | ((own == best) & (truth < place)), truth, place)
@@ -221,7 +218,6 @@ def labels_kernel(
     BINS: tl.constexpr,
     ROWS: tl.constexpr,
     LANES: tl.constexpr,
-    STEPS: tl.constexpr,
 ):
     program, programs_in_a_run = tl.program_id(0), (inner + ROWS - 1) // ROWS
     run = (program // programs_in_a_run).to(tl.int64)
@@ -244,7 +240,7 @@ def labels_kernel(
                 decided = (odd >= tl.load(cutoffs)).to(tl.int64)
         else:
             decided, odd = _read_classes(
-                rows, class_stride, inside, own, stats, entry, CLASSES, TYPE, ROWS, LANES, STEPS
+                rows, class_stride, inside, own, stats, entry, CLASSES, TYPE, ROWS, LANES
             )
 
     states = tl.where((states == _COUNTED) & is_ignored, _IGNORED, states)

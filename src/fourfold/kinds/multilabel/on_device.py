@@ -12,7 +12,16 @@ from torch import Tensor
 from fourfold.counting.validator import LabelValidator
 from fourfold.device.batch import DeviceBatch, ForTheHost
 from fourfold.device.blocks import RowBlock, whole_block
-from fourfold.device.forms import BatchPlan, Form, Landed, Parcel, Planner, dtypes_of, skipped_in
+from fourfold.device.forms import (
+    BatchPlan,
+    Form,
+    Landed,
+    Parcel,
+    Planner,
+    dtypes_of,
+    runs_of,
+    skipped_in,
+)
 from fourfold.device.rules import COUNTED, Destination, RowRule, widened_dtype
 from fourfold.device.sketch import DeviceSketch
 from fourfold.device.sums import landed_sums, one_score_terms, summed
@@ -106,7 +115,6 @@ class MultilabelForm(Form):
         self, kernels: ModuleType, page: Parcel, sketch: DeviceSketch | None
     ) -> tuple[Parcel, DeviceSketch | None]:
         if self.totals:
-            # Sorted here, equal cells are runs, which the host joins quickly.
             cells = page["cells"].sort().values
             return {"cells": cells, "label rows": page["totals"].sum(0).T}, sketch
         counts = page["cells"] >= COUNTED
@@ -138,11 +146,7 @@ class MultilabelForm(Form):
 
     def _tally(self, parcel: Landed) -> MultilabelTally:
         cells = parcel["cells"]
-        if self.totals:
-            starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
-            cells, rows = cells[starts], np.diff(starts, append=len(cells))
-        else:
-            rows = np.ones_like(cells)
+        cells, rows = runs_of(cells) if self.totals else (cells, np.ones_like(cells))
         kept, skipped = np.flatnonzero(cells >= COUNTED), skipped_in(cells, rows)
         if not len(kept):
             return MultilabelTally(replace(self.accumulator.blank, skipped=skipped))

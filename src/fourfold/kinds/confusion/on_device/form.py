@@ -12,7 +12,7 @@ from fourfold.counting.row_stats import STATS, terms_of_stats
 from fourfold.counting.scoring import ScoredRows, ScoreRecorder
 from fourfold.device.batch import DeviceBatch, ForTheHost, uploaded, widest_float
 from fourfold.device.blocks import RowBlock
-from fourfold.device.forms import Form, Landed, Parcel, skipped_in
+from fourfold.device.forms import Form, Landed, Parcel, runs_of, skipped_in
 from fourfold.device.rules import COUNTED, Destination, LabelRule, widened_dtype
 from fourfold.device.sketch import DeviceSketch, logit_margins
 from fourfold.device.sums import added_up, landed_sums, one_score_terms, summed
@@ -130,6 +130,8 @@ class ConfusionForm(Form):
             parcel["cells"] = torch.ones_like(cells)
             parcel |= {} if given is None else {"weight squares": given.square()}
             parcel = {name: added_up(cells, values, size)[None] for name, values in parcel.items()}
+        elif given is None:
+            parcel["cells"] = cells.sort().values
         if (summariser := self.summariser) is None:
             return parcel, sketch
         truth, score_type = (cells - COUNTED).clamp(min=0) // self.rule.side, summariser.score_type
@@ -157,7 +159,9 @@ class ConfusionForm(Form):
 
     def _landed_rows(self, parcel: Landed) -> "_LandedRows":
         cells, weights, squares = parcel["cells"], parcel.get("weights"), None
-        entries, rows = np.arange(len(cells)), np.ones(len(cells), np.int64)
+        is_sorted = self.reduces and weights is None and cells.ndim == 1
+        cells, rows = runs_of(cells) if is_sorted else (cells, np.ones(len(cells), np.int64))
+        entries = np.arange(len(cells))
         if cells.ndim == 2:
             entries, cells = found = cells.nonzero()
             rows = parcel["cells"][found]
