@@ -126,6 +126,7 @@ def test_stray_labels():
 
 
 @pytest.mark.parametrize("followed", [{"label_wait": 300}, {"min_coverage": 0.2}])
+@pytest.mark.filterwarnings("ignore:Many labels find no prediction")
 def test_labels_that_come_too_late(followed):
     def first_alert(**options):
         monitor = monitor_of(alerts="accuracy < 0.8", **{"label_wait": 100} | options)

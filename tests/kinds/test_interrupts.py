@@ -16,7 +16,7 @@ WRITERS = {
     "accumulator.py", "backlog.py", "cells.py", "changes.py", "counter.py", "scoring.py",
     "single_events.py", "small_batches.py",
 }  # fmt: skip
-SINGULAR = {"scores": "score", "weights": "weight"}
+SINGULAR = {"scores": "score", "weights": "weight", "scores_a": "score_a", "scores_b": "score_b"}
 
 
 def interrupted_at(line, action):

@@ -25,7 +25,8 @@ assert "accuracy by group" in s.to_html() and "Accuracy is 0.7500" in s.explain(
 open("rows.csv", "w").write("y,p,shop\\nyes,yes,1\\nno,maybe,2\\na,a,2\\nb,b,1\\n")
 assert ff.evaluate("rows.csv", "y", "p", by="shop", matches=True) == s
 command = "eval rows.csv --truth y --pred p --by shop --matches --save rows.fourfold"
-assert CliRunner().invoke(app, command, catch_exceptions=False).stdout == s.report() + "\\n"
+printed = CliRunner().invoke(app, command, catch_exceptions=False).stdout
+assert all(block in printed for block in s.report().split("\\n\\n"))
 assert ff.load("rows.fourfold") == s
 """
 

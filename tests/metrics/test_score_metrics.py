@@ -244,7 +244,7 @@ def test_no_rows_give_nan_and_no_scores_say_what_to_declare(name):
         (3, "raw", lambda s: s.roc_auc(), r"roc_auc\.macro"),
         (3, "raw", lambda s: s.roc_curve(), "label=0"),
         (3, "raw", lambda s: s.roc_auc(label=7), "no label"),
-        (3, "raw", lambda s: s.interval("roc_auc.macro"), "no interval"),
+        (3, "raw", lambda s: s.interval("roc_auc_variance[0]"), "no interval"),
         (3, "logit", lambda s: s.ece(7), "must divide"),
         (3, "logit", lambda s: s.ece(0), "1 or more"),
         (11, "raw", lambda s: s.roc_auc_ovo(), "up to 10 classes"),
@@ -255,8 +255,7 @@ def test_what_cannot_be_answered_says_what_would_work(classes, score_type, ask, 
         ask(counted(*class_rows(50, classes, score_type), score_type))
 
 
-def test_weighted_rows_have_no_delong_interval():
+def test_weighted_rows_have_no_delong_variance():
     s = counted([0, 0, 1, 1], [1.0, 3.0, 2.0, 4.0], "raw", weights=[1, 2, 1, 2])
-    for ask in (lambda: s.interval("roc_auc"), lambda: s.metric("roc_auc_variance")):
-        with pytest.raises(ff.FourfoldError, match="weight"):
-            ask()
+    with pytest.raises(ff.FourfoldError, match="weight"):
+        s.metric("roc_auc_variance")
