@@ -126,7 +126,6 @@ def test_stray_labels():
 
 
 @pytest.mark.parametrize("followed", [{"label_wait": 300}, {"min_coverage": 0.2}])
-@pytest.mark.filterwarnings("ignore:Many labels find no prediction")
 def test_labels_that_come_too_late(followed):
     def first_alert(**options):
         monitor = monitor_of(alerts="accuracy < 0.8", **{"label_wait": 100} | options)
@@ -138,7 +137,9 @@ def test_labels_that_come_too_late(followed):
 
     with warned("Lengthen label_wait, or lower min_coverage"):
         assert first_alert() == []
-    assert first_alert(**followed) == [0.75]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Many labels find no prediction")
+        assert first_alert(**followed) == [0.75]
 
 
 @pytest.mark.parametrize("followed", [{"label_wait": 10}, {"counter": limits(pending_ids=200)}])
