@@ -1,4 +1,5 @@
 import datetime
+import pickle
 import uuid
 
 import numpy as np
@@ -142,3 +143,16 @@ def test_sentences_and_images_are_clusters_unless_told_otherwise(kind):
         found.append([np.ptp(counter.snapshot().interval(x)) for x in ("f1.macro", "accuracy")])
         assert counter.snapshot().to_dict(level=0.9)["independent"] != "rows"
     assert found[0] == pytest.approx(found[1], rel=0.3)
+
+
+def test_tokens_and_pixels_taken_alone_warn_that_they_are_not_independent():
+    columns = people.items(10, 5)(np.random.default_rng(0), 20)
+    spans, masks = ff.SpanCounter(names=people.TAGS), ff.SegmentationCounter()
+    spans.update(**columns)
+    masks.update(**columns)
+    for rows, items in (
+        (spans.snapshot().tokens, "sentences"),
+        (masks.snapshot().pixels, "images"),
+    ):
+        with pytest.warns(ff.FourfoldWarning, match=f"parts of {items}"):
+            pickle.loads(pickle.dumps(rows + rows)).interval("accuracy")

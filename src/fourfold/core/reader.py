@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 
 from fourfold.core import buckets
-from fourfold.errors import FourfoldError, listed, option_name, warn
+from fourfold.errors import FourfoldError, listed, option, option_name, warn
 from fourfold.inputs.labels import Label
 from fourfold.metrics.classes import Classes
 from fourfold.metrics.counts import Array
@@ -146,6 +146,7 @@ class Reader(Protocol[T]):
         if reason := self.why_no_interval(name):
             self.estimate(name)
             raise FourfoldError(reason)
+        self._warn_of_items()
         if not self.is_clustered:
             return self.independent_interval(name, level, seed)
         lacks = self.lacks_for_interval(name)
@@ -154,6 +155,7 @@ class Reader(Protocol[T]):
 
     def intervals(self, names: Sequence[MetricName], level: float) -> dict[MetricName, Ends]:
         """For those of the names that have one."""
+        self._warn_of_items()
         found = self.independent_intervals(
             [x for x in names if not (x.metric.no_interval or self.lacks_for_interval(x))], level
         )
@@ -163,6 +165,14 @@ class Reader(Protocol[T]):
             else found[name]
             for name in filter(self.has_interval, names)
         }
+
+    def _warn_of_items(self) -> None:
+        if (items := self.header.hints.items) and not self.is_clustered:
+            warn(
+                f"These rows are parts of {items}, so an interval that takes them as independent "
+                f"is too narrow. Ask the snapshot of the {items}, or count with "
+                f"{option('cluster')}."
+            )
 
     def spread(self, name: MetricName) -> Spread:
         """How much a value moves as each bucket of clusters is left out in turn."""

@@ -55,6 +55,8 @@ class Hints:
     periods: Periods | None = None
     models: tuple[str, ...] | None = None
     """What A and B are, in a comparison. Empty where inputs disagreed."""
+    items: str = ""
+    """The word sentences or images, where the rows are the tokens or pixels of those."""
 
     def __or__(self, other: "Hints") -> "Hints":
         if other is NO_HINTS or other == self:
@@ -66,6 +68,7 @@ class Hints:
             tuple(sorted({*self.sources, *other.sources})[:MOST_SOURCES]),
             ours | theirs if ours and theirs else ours or theirs,
             _agreed(self.models, other.models),
+            max(self.items, other.items),
         )
 
 

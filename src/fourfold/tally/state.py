@@ -42,6 +42,8 @@ def header_to_state(header: Header) -> State:
         hints["sources"] = list(header.hints.sources)
     if header.hints.models is not None:
         hints["models"] = list(header.hints.models)
+    if header.hints.items:
+        hints["items"] = header.hints.items
     if header.hints.periods:
         hints["periods"] = dict(vars(header.hints.periods))
     if header.settings.beyond_format_1() or header.hints.periods or CLUSTER in header.by:
@@ -81,6 +83,7 @@ def header_from_state(state: State, checked: Callable[..., Settings]) -> Header:
             tuple(map(str, state.get("sources", ()))),
             Periods(**state["periods"]) if "periods" in state else None,
             tuple(map(str, state["models"])) if "models" in state else None,
+            str(state.get("items", "")),
         ),
     )
 

@@ -58,7 +58,8 @@ class SegmentationReader(Reader[SegmentationTally]):
     def pixels(self) -> ConfusionReader:
         settings = self.header.settings
         assert isinstance(settings, SegmentationSettings)
-        header = replace(self.bucketed.header, settings=settings.of_pixels())
+        hints = replace(self.header.hints, items=self.INDEPENDENT)
+        header = replace(self.bucketed.header, settings=settings.of_pixels(), hints=hints)
         return ConfusionReader(ConfusionTally(header, self.bucketed["pixels"]))
 
     @cached_property

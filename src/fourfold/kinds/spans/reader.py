@@ -62,7 +62,8 @@ class SpanReader(ClassReader[SpanTally]):
     def tokens(self) -> ConfusionReader:
         header, settings = self.bucketed.header, self.tally.header.settings
         assert isinstance(settings, SpanSettings)
-        own = replace(header, settings=settings.of_tokens(header.labels))
+        hints = replace(header.hints, items=self.INDEPENDENT)
+        own = replace(header, settings=settings.of_tokens(header.labels), hints=hints)
         return ConfusionReader(ConfusionTally(own, self.bucketed["tokens"]))
 
     @cached_property
