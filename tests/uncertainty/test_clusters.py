@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy.stats import chisquare
 from scipy.stats import t as student
 from support import populations as people
 from support.commands import run, run_json
@@ -28,17 +29,30 @@ def splitmix(number):
     return (number ^ number >> 27) * 0x94D049BB133111EB % 2**64 >> 59
 
 
-def fnv(text):
-    hashed = 0xCBF29CE484222325
-    for byte in text.encode():
-        hashed = (hashed ^ byte) * 0x100000001B3 % 2**64
-    return hashed
+def folded(text):
+    data, number = text.encode(), 0
+    for at in range(0, -(-len(data) // 16) * 16, 8):
+        word = int.from_bytes(data[at : at + 8], "little")
+        number = ((number ^ number >> 32) * 0x9E3779B97F4A7C15 + word) % 2**64
+    return number
 
 
 def test_the_hash_is_that_of_the_saved_format():
     numbers, texts = [0, 1, 7, -3, 2**62], ["user 1", "007", "é", "-", "1.5", "2026-10-05"]
     assert buckets_of(np.array(numbers)).tolist() == [splitmix(x) for x in numbers]
-    assert buckets_of(pa.array(texts)).tolist() == [splitmix(fnv(x)) for x in texts]
+    texts += [
+        "the quick brown fox jumps over lazy dogs"[:size].strip() for size in range(41, 0, -1)
+    ]
+    expected = [splitmix(folded(x)) for x in texts]
+    assert buckets_of(pa.array(texts)).tolist() == expected
+    assert [buckets_of([x])[0] for x in texts] == expected
+    assert buckets_of(pa.array(f" {x}\t" for x in texts)).tolist() == expected
+
+
+@pytest.mark.parametrize("form", ["u{}", "user_{}", "{:07}", "{:016}", "{:032x}@example.org"])
+def test_ids_that_differ_little_spread_evenly(form):
+    ids = pa.array(map(form.format, range(32_000)))
+    assert chisquare(np.bincount(buckets_of(ids), minlength=32)).pvalue > 0.001
 
 
 @pytest.mark.parametrize(
