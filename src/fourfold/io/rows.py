@@ -4,7 +4,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from fourfold.errors import FourfoldError, option
 from fourfold.io.table import Array
-from fourfold.kernels.runtime.pool import usable_cores
+from fourfold.kernels.runtime.pool import start, usable_cores
 
 # More would wait for the GIL, and each holds a block and its columns: up to 20 MB.
 _MOST_THREADS = 16
@@ -138,27 +138,27 @@ def _read_on_threads(
             faults[number] = fault
 
     workers: list[Future[None]] = []
-    with ThreadPoolExecutor(threads, "fourfold-read") as pool:
+    try:
         try:
-            try:
-                for number, part in enumerate(parts):
-                    running.add(number)
-                    waiting.put((number, part))
-                    if len(workers) < min(len(running), threads):
-                        workers.append(pool.submit(work))
-                    while running and (len(running) >= threads + 2 or not finished.empty()):
-                        hear_of_one()
-                    if faults:
-                        break
-            except Exception as error:
-                # A fault in making parts comes after those that were made.
-                faults[sys.maxsize] = error
-            while running and min(running) < min(faults, default=sys.maxsize):
-                hear_of_one()
-        finally:
-            is_over.set()
-            for _ in range(threads):
-                waiting.put(None)
+            for number, part in enumerate(parts):
+                running.add(number)
+                waiting.put((number, part))
+                if len(workers) < min(len(running), threads):
+                    workers.append(start(work))
+                while running and (len(running) >= threads + 2 or not finished.empty()):
+                    hear_of_one()
+                if faults:
+                    break
+        except Exception as error:
+            # A fault in making parts comes after those that were made.
+            faults[sys.maxsize] = error
+        while running and min(running) < min(faults, default=sys.maxsize):
+            hear_of_one()
+    finally:
+        is_over.set()
+        for _ in range(threads):
+            waiting.put(None)
+        wait(workers)
     if faults:
         raise faults[min(faults)]
 

@@ -18,8 +18,8 @@ UNCOMPRESSED, SNAPPY, JOINED = range(3)
 # code of a null, or -1, and whether dictionaries have differed; the codes and checksums written.
 AT, JOINED_AT, ROWS_LEFT, ENTRIES, LABELS, NULL, ORDERS_DIFFER, FILLED, CHECKSUMS = range(9)
 STATE_FIELDS = 9
-# Why a call ended. The last two come with the size that is needed.
-PAUSED, NO_PAGE, GAVE_UP, NEEDS_CODES, NEEDS_BODY = range(5)
+# Why a call ended. The last three come with the size that is needed.
+PAUSED, NO_PAGE, GAVE_UP, NEEDS_CODES, NEEDS_LEVELS, NEEDS_BODY = range(6)
 MOST_LABELS = 1 << 13
 ABSENT = -(2**62)
 NO_CODE = 0xFFFF
@@ -349,7 +349,7 @@ def read_pages(
 
     Labels lie in `out_labels` between `out_ends`, and `out_slots` is their hash table.
     `out_places` has the code of each entry of the chunk's dictionary. `out_body` is scratch, or
-    holds the JOINED bodies, and `out_levels` is scratch as long as `out`. Checksums are only
+    holds the JOINED bodies, and `out_levels` is scratch for a page's rows. Checksums are only
     listed, each after the bounds of its page. The last SPARE bytes of `raw` are only a margin.
     """
     page, state = on_stack(np.int64, 9), out_state
@@ -363,6 +363,8 @@ def read_pages(
             return GAVE_UP, 0
         if not is_dictionary and first + rows + SPARE > len(out):
             return NEEDS_CODES, first + rows
+        if is_optional and rows + SPARE > len(out_levels):
+            return NEEDS_LEVELS, rows
         body = raw[page[_BODY] : page[_END]]
         if page[_IS_PACKED] and codec == JOINED:
             body = out_body[state[JOINED_AT] : state[JOINED_AT] + size]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import PurePath
 
 FORMS = {
@@ -32,6 +33,7 @@ _COPY_MARK = re.compile(
 )
 
 
+@lru_cache(1 << 12)
 def ending_of(path: str) -> str:
     """The ending that names the format, before any that names a compression."""
     endings = [ending.lower() for ending in PurePath(path).suffixes]

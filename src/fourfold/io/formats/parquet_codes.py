@@ -65,9 +65,9 @@ class CodedColumn:
         self._checksums = np.empty((256, 3), np.int64)
         self._slots = np.zeros(2 * MOST_LABELS, np.uint16)
         self._ends = np.zeros(MOST_LABELS + 1, np.int32)
-        self._labels = np.empty(self._width * MOST_LABELS or _MOST_LABEL_BYTES, np.uint8)
+        self._labels = pooled_empty(self._width * MOST_LABELS or _MOST_LABEL_BYTES, np.uint8)
         self._places = np.empty(2 * MOST_LABELS, np.uint16)
-        self._levels = self._rest = np.empty(0, np.uint16)
+        self._levels, self._rest = np.empty(_USUAL_PAGE, np.uint16), np.empty(0, np.uint16)
         self._dictionary: Array | None = None
         # The window holds the file's bytes from `_at`, and its chunk ends at `_end`.
         self._window, self._at, self._end, self._codec = _NO_PAGES, 0, 0, pages.UNCOMPRESSED
@@ -130,6 +130,8 @@ class CodedColumn:
                 self._move_window()
             elif reason == pages.NEEDS_CODES and size <= rows + _MOST_VALUES:
                 codes = self._lengthened(codes[: state[pages.FILLED]], max(size, rows))
+            elif reason == pages.NEEDS_LEVELS and size <= rows + _MOST_VALUES:
+                self._levels = pooled_empty(size + SPARE, np.uint16)
             elif reason == pages.NEEDS_BODY and size <= 4 * _MOST_BYTES:
                 self._body = pooled_empty(size + _USUAL_PAGE, np.uint8)
             elif reason != pages.PAUSED:
@@ -139,8 +141,6 @@ class CodedColumn:
     def _lengthened(self, codes: np.ndarray, length: int) -> np.ndarray:
         longer = pooled_empty(length + SPARE, np.uint16)
         longer[: len(codes)] = codes
-        if len(self._levels) < len(longer):
-            self._levels = np.empty_like(longer)
         return longer
 
     def _begin_chunk(self) -> None:

@@ -30,6 +30,11 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def start(work: Callable[[], None]) -> Future[None]:
+    """On a thread that lives on, since the memory of a new one must first be faulted in."""
+    return _pool.submit(work)
+
+
 def parallel_map(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int | None
 ) -> list[Result]:
@@ -54,7 +59,7 @@ def parallel_map(
 
     others: list[Future[None]] = []
     with suppress(RuntimeError):  # The interpreter is closing, so the caller does the rest alone.
-        others.extend(_pool.submit(drain) for _ in range(threads - 1))
+        others.extend(start(drain) for _ in range(threads - 1))
     drain()
     for other in others:
         if not other.cancel():

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.kernels.runtime.dtypes import Bytes, Integer, Integers, Word
+from fourfold.kernels.runtime.dtypes import Bytes, Integer, Integers, Word, Words
 from fourfold.kernels.runtime.intrinsics import address_of, load_at, on_stack, popcount
 from fourfold.kernels.runtime.jit import inline, kernel
 from fourfold.kernels.runtime.lanes import as_bits, load_lanes, splat
@@ -64,7 +64,34 @@ def _same_bytes(at: Integer, other: Integer, size: Integer) -> bool:
 
 @inline
 def _first_slot(head: Word, tail: Word) -> Word:
-    return (head * _MIX + tail * _OTHER_MIX) >> _SLOT_SHIFT
+    """Without the size in the tail's top byte, so that one word is enough for a short text."""
+    return (head * _MIX + (tail << np.uint64(8)) * _OTHER_MIX) >> _SLOT_SHIFT
+
+
+@inline
+def _code_known(
+    text: Bytes,
+    bounds: Integers,
+    step: int,
+    slots: Integers,
+    keys: Words,
+    longest: int,
+    first: int,
+    out: Integers,
+) -> int:
+    """Up to a row that is longer, or not in its first slot. So all it needs stays in registers."""
+    for row in range(first, len(out)):
+        start = np.int64(bounds[np.uint64(row * step)])
+        size = np.int64(bounds[np.uint64(row * step + 1)]) - start
+        if size > longest or start + 16 > len(text):
+            return row
+        head, tail = _short_key(address_of(text) + start, size)
+        tail = tail if longest > 8 else np.uint64(size << 56)
+        code = np.int64(slots[_first_slot(head, tail)])
+        if (keys[2 * code] ^ head) | (keys[2 * code + 1] ^ tail):
+            return row
+        out[np.uint64(row)] = code
+    return len(out)
 
 
 @inline
@@ -74,23 +101,21 @@ def _code_column(text: Bytes, bounds: Integers, step: int, spans: Integers, out:
     for empty in range(_SLOTS):
         slots[empty] = MOST_TEXTS
     keys[2 * MOST_TEXTS] = keys[2 * MOST_TEXTS + 1] = ~np.uint64(0)
-    base, found, row = address_of(text), 0, 0
+    base, found, row, longest = address_of(text), 0, 0, 0
     while True:
-        # The usual row has a loop to itself, so that all it needs stays in registers.
-        while True:
-            if row == len(out):
-                return found
-            start = np.int64(bounds[np.uint64(row * step)])
-            size = np.int64(bounds[np.uint64(row * step + 1)]) - start
-            if size > _SHORT or start + 16 > len(text):
-                head, tail = _any_key(text, start, size)
-                break
+        if longest > 8:
+            row = _code_known(text, bounds, step, slots, keys, _SHORT, row, out)
+        else:
+            row = _code_known(text, bounds, step, slots, keys, 8, row, out)
+        if row == len(out):
+            return found
+        start = np.int64(bounds[row * step])
+        size = np.int64(bounds[row * step + 1]) - start
+        if size > _SHORT or start + 16 > len(text):
+            head, tail = _any_key(text, start, size)
+        else:
             head, tail = _short_key(base + start, size)
-            code = np.int64(slots[_first_slot(head, tail)])
-            if (keys[2 * code] ^ head) | (keys[2 * code + 1] ^ tail):
-                break
-            out[np.uint64(row)] = code
-            row += 1
+        longest = max(longest, size)
         slot = _first_slot(head, tail)
         while True:
             code = np.int64(slots[slot])
