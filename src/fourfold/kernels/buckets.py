@@ -1,7 +1,7 @@
 """The fixed hash from a cluster's id to its bucket.
 
-A whole number, or text that spells one, is hashed by its last 64 bits. Other text is first folded to
-a number, without the spaces round it. All missing ids share one bucket.
+A whole number, or text that spells one, is hashed by its last 64 bits. Other text is first folded
+to a number, without the spaces round it. All missing ids share one bucket.
 """
 
 from typing import Any
