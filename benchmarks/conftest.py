@@ -31,6 +31,12 @@ def pytest_addoption(parser):
     parser.addoption("--results", type=Path, help="merge this run's rows into a JSON file")
 
 
+@pytest.fixture(autouse=True)
+def _cached_bytecode(monkeypatch):
+    """As after any install. Else each process that is timed would compile all that it imports."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 def _seconds(function):
     start = time.perf_counter()
     function()
