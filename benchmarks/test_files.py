@@ -4,7 +4,6 @@ The inputs take about 9 GB.
 """
 
 import json
-import statistics
 import subprocess
 import sys
 import time
@@ -42,9 +41,7 @@ SCANS = {".parquet": pl.scan_parquet, ".csv": pl.scan_csv, ".jsonl": pl.scan_ndj
 
 
 def run(*arguments):
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, check=True)
-    return time.perf_counter() - start, done
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, check=True)
 
 
 def eval_arguments(path):
@@ -133,18 +130,25 @@ def test_shards_filtered(race):
 
 
 @pytest.mark.parametrize("workload", WORKLOADS, ids=IDS)
-def test_whole_process(record, workload):
+def test_whole_process(race, workload):
     make, rows, _ = WORKLOADS[workload]
     path = make(rows)
     script = (
         f"import duckdb, json; print(json.dumps(duckdb.sql({duckdb_query(path)!r}).fetchall()))"
     )
-    ours = [run("-m", "fourfold", *eval_arguments(path)) for _ in range(3)]
-    theirs = [run("-c", script) for _ in range(3)]
-    report, expected = json.loads(ours[0][1].stdout), theirs[0][1].stdout.splitlines()[-1]
-    assert cells_of(report["labels"], report["matrix"]) == set(map(tuple, json.loads(expected)))
-    seconds = [statistics.median(taken for taken, _ in runs) for runs in (ours, theirs)]
-    record(f"{workload}: whole process", f"{seconds[0]:.2f} s; DuckDB {seconds[1]:.2f} s")
+
+    def same(ours, theirs):
+        report, cells = json.loads(ours.stdout), json.loads(theirs.stdout.splitlines()[-1])
+        return cells_of(report["labels"], report["matrix"]) == set(map(tuple, cells))
+
+    race(
+        f"{workload}: with start-up",
+        ours=lambda: run("-m", "fourfold", *eval_arguments(path)),
+        peers={"DuckDB": lambda: run("-c", script)},
+        agree=same,
+        rows=rows,
+        rounds=3,
+    )
 
 
 @pytest.mark.parametrize(
@@ -161,7 +165,7 @@ def test_peak_memory(record, name, make, rows):
     run("-m", "fourfold", *eval_arguments(make(rows)))
     peaks = []
     for size in (rows, 10 * rows):
-        done = run("-c", PEAK, *eval_arguments(make(size)))[1]
+        done = run("-c", PEAK, *eval_arguments(make(size)))
         assert json.loads(done.stdout)["rows"] == size
         peaks.append(int(done.stderr.split()[-1]) / 1e6)
     record(
@@ -177,7 +181,9 @@ def test_join_beyond_its_memory(record):
     rows = 10_000_000
     predictions, truth = files_to_join(rows)
     arguments = [*eval_arguments(predictions), "--truth-file", truth, "--on", "id"]
-    seconds, done = run("-c", PEAK, *arguments)
+    start = time.perf_counter()
+    done = run("-c", PEAK, *arguments)
+    seconds = time.perf_counter() - start
     report, expected = json.loads(done.stdout), ff.evaluate(text_file(rows), "y_true", "y_pred")
     assert cells_of(report["labels"], report["matrix"]) == cells_of(
         expected.labels, expected.matrix

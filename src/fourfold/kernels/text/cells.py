@@ -115,7 +115,7 @@ def _code_column(text: Bytes, bounds: Integers, step: int, spans: Integers, out:
             head, tail = _any_key(text, start, size)
         else:
             head, tail = _short_key(base + start, size)
-        longest = max(longest, size)
+        longest = max(longest, int(size))
         slot = _first_slot(head, tail)
         while True:
             code = np.int64(slots[slot])
