@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fourfold.live.late_labels.events import LABEL, PREDICTION, CodedEvents
 from fourfold.live.late_labels.join import by_pane
 from fourfold.live.pipeline import EventPipeline
 from fourfold.live.settings import MonitorSettings
+from fourfold.live.windows.clock import EventRun
 from fourfold.present.blocks import counted
 from fourfold.storage.container import State
 from fourfold.tally.cells import Ints
@@ -49,12 +51,12 @@ def merged_pipeline(settings: MonitorSettings, states: Sequence[State]) -> Event
         )
     for part in parts:
         part.late_labels.withdraw_pending()
-        whole.absorb(part)
+        _add_counts(whole, part)
     malformed = whole.counts.skipped["malformed"]
     _join_anew(whole, parts)
     if whole.counts.skipped["malformed"] > malformed:
         raise FourfoldError(f"These monitors cannot merge. {whole.counts.notices['clash']}")
-    whole.take_up_clocks(parts)
+    _take_up_clocks(whole, parts)
     return whole
 
 
@@ -106,3 +108,38 @@ def _remember_joined(whole: EventPipeline, events: CodedEvents, panes: Ints) -> 
             whole.counts.pane(index).events -= len(again)
         whole.counts.skipped["duplicate"] += 2 * len(repeats)
     return len(repeats)
+
+
+def _add_counts(whole: EventPipeline, other: EventPipeline) -> None:
+    """The counts of another stream with the same settings, but not its join or its clock."""
+    for ours, theirs in zip(
+        (whole.counts, *whole.predictions), (other.counts, *other.predictions), strict=True
+    ):
+        ours.absorb(theirs)
+    whole.predictions.classes_from = max(
+        whole.predictions.classes_from, other.predictions.classes_from
+    )
+    whole.known_from = max(whole.known_from, other.first_whole_step - whole.spec.panes + 1)
+    whole.by_arrival |= other.by_arrival
+
+
+def _take_up_clocks(whole: EventPipeline, parts: Sequence[EventPipeline]) -> None:
+    """Go to the latest of their times, decide on what they held, and judge the rules anew."""
+    clock, evaluators = whole.clock, whole.evaluators
+    whole.evaluators, clock.strays = [], sum(part.clock.strays for part in parts)
+    if begun := [part.clock for part in parts if part.clock.now is not None]:
+        latest = max(begun, key=lambda each: each.now or 0)
+        clock.now, clock.advances = latest.now, latest.advances
+        whole.move_to(clock.head)
+    for time, event in sorted((x for part in parts for x in part.clock.held), key=itemgetter(0)):
+        for move in clock.follow(np.array([time]), lambda _: event):  # noqa: B023
+            whole.move_to(move.head)
+            if isinstance(move, EventRun) and move.stop > move.start:
+                whole.count_held(time, event)
+            whole.end_move(move)
+    whole.evaluators, counts = evaluators, whole.counts
+    if counts.head is not None:
+        coarse = [x + whole.spec.panes for x in counts.between() if counts.pane(x).coarse]
+        for evaluator in evaluators:
+            evaluator.start_at(max([whole.first_whole_step, *coarse]))
+        whole.judge(counts.head)

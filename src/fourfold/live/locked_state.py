@@ -18,6 +18,7 @@ from fourfold.kernels.runtime.locks import fork_safe_lock
 from fourfold.live.alerting.alert import Alert, OnAlert, case_of, moment
 from fourfold.live.alerting.outbox import open_outbox
 from fourfold.live.fleet import merged_pipeline, require_mergeable
+from fourfold.live.intake import add_whole_rows
 from fourfold.live.late_labels.events import PREDICTION, CodedEvents
 from fourfold.live.pipeline import EventPipeline
 from fourfold.live.row_queue import RowQueue
@@ -105,7 +106,7 @@ class LockedMonitorState:
             times = np.full(batch.size, pipeline.clock.now)
         elif not pipeline.spec.in_rows:
             times = read_times(own_times, batch.size, self.settings.time_format, pipeline.clock.now)
-        pipeline.add_rows(batch, times, pipeline.counts.total)
+        add_whole_rows(pipeline, batch, times, pipeline.counts.total)
         self.heard = max(self.heard, self.queue.heard)
 
     def add_row(self, row: GivenColumns, time: object) -> None:
@@ -215,7 +216,7 @@ class LockedMonitorState:
             if times is None and pipeline.counts.head is None and not pipeline.spec.in_rows:
                 # The wall clock is about to start, which a batch that is refused must not cause.
                 batch.check_whole(checker)
-            pipeline.add_rows(batch, self.stamped(times, batch.size), checker)
+            add_whole_rows(pipeline, batch, self.stamped(times, batch.size), checker)
 
     def add_events(self, events: CodedEvents, times: Ints | None) -> int:
         """Returns how many of them found no room to wait."""

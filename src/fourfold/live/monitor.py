@@ -14,6 +14,7 @@ from fourfold.kinds.multilabel.counter import MultilabelCounter
 from fourfold.limits import check_limit
 from fourfold.live.alerting.alert import OnAlert
 from fourfold.live.history import history_table, plot_history
+from fourfold.live.intake import require_room_for_groups
 from fourfold.live.late_labels.events import LABEL, PREDICTION
 from fourfold.live.late_labels.ids import read_ids
 from fourfold.live.locked_state import LockedMonitorState
@@ -162,7 +163,7 @@ class Monitor:
             if encoder.faults:
                 raise encoder.faults[min(encoder.faults)]
             if kind == PREDICTION:
-                pipeline.require_room_for(events, times)
+                require_room_for_groups(pipeline, events, times)
             # In slices, so that a huge batch is refused before room is made for all of it.
             for start in range(0, len(events), _SLICE):
                 rows = slice(start, start + _SLICE)

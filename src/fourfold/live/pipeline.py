@@ -2,48 +2,31 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from copy import copy
+from collections.abc import Iterable
 from functools import cache
-from itertools import chain
-from operator import itemgetter
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import numpy as np
 
-from fourfold.errors import FourfoldError
-from fourfold.inputs.columns import GivenColumns
 from fourfold.io.times import NO_TIME
-from fourfold.kinds.confusion.accumulator import ConfusionAccumulator
 from fourfold.kinds.confusion.snapshot import Snapshot
-from fourfold.limits import ID_HINT, check_limit
 from fourfold.live.alerting.alert import Alert
 from fourfold.live.alerting.evaluator import RuleEvaluator
 from fourfold.live.late_labels.events import PREDICTION, CodedEvents
-from fourfold.live.late_labels.join import by_pane
 from fourfold.live.late_labels.matching import LateLabels
 from fourfold.live.predictions import HeldRow, PredictionCounts
 from fourfold.live.settings import Counting, MonitorSettings
 from fourfold.live.window_view import WindowView
 from fourfold.live.windows.clock import EventRun, ReleasedEvent, StreamClock, follow_rows
-from fourfold.live.windows.groups import TotalAccumulator, are_too_many, too_many_groups
+from fourfold.live.windows.groups import TotalAccumulator, too_many_groups
 from fourfold.live.windows.panes import WindowedCounts
 from fourfold.live.windows.views import as_snapshot, numbers_joined
 from fourfold.storage.container import State
-from fourfold.tally.cells import Ints
 from fourfold.tally.header import total_skipped
 from fourfold.tally.protocol import amended
 
-if TYPE_CHECKING:
-    from fourfold.kinds.confusion.staging.staged import StagedSlices
-    from fourfold.live.windows.batches import Selection, WholeRows
-
 _Held: TypeAlias = CodedEvents | HeldRow
-_Move: TypeAlias = EventRun | ReleasedEvent[_Held]
-_Piece: TypeAlias = tuple[int, "StagedSlices", "Selection", int]
-"""A pane, some of a batch's rows in it, which they are, and their number."""
-# From here on, the rows of a pane cost more than the pane does.
-_LONGEST_SHORT_STEP = 30_000
+ClockMove: TypeAlias = EventRun | ReleasedEvent[_Held]
 _SAVED_OF_THE_CLOCK = ("now", "votes", "strays", "last_stray", "left", "doubt")
 
 
@@ -59,8 +42,8 @@ class EventPipeline:
         self.counts = WindowedCounts(_new_total(settings.counting), self.spec)
         self.predictions = PredictionCounts(settings, self.counts)
         self.late_labels = LateLabels(self.counts, self.predictions)
-        self._policy, self._kept = settings.policy, settings.kept_steps
-        self._known_from = -math.inf
+        self._policy, self.kept_steps = settings.policy, settings.kept_steps
+        self.known_from = -math.inf
         """A monitor that kept fewer steps has dropped the panes before this."""
         self.evaluators = [RuleEvaluator(x, self.counts, settings.policy) for x in settings.rules]
         self.by_arrival = False
@@ -82,113 +65,9 @@ class EventPipeline:
             self.clock.held[0][0] if self.clock.now is None and self.clock.held else self.clock.now
         )
 
-    def add_rows(
-        self, batch: "WholeRows", times: Ints | None, checker: ConfusionAccumulator
-    ) -> None:
-        """All or nothing: every row is staged, and passed by `checker`, before anything changes."""
-        if times is None and self._add_many_panes(batch):
-            return
-        clock, counts, held = self.clock, self.counts, list[int]()
-
-        def hold(row: int) -> HeldRow:
-            held.append(row)
-            tally = counts.tally_of(batch.stage(slice(row, row + 1)))
-            return self.predictions.held(tally, lambda: batch.columns(slice(row, row + 1)))
-
-        try:
-            moves: Iterable[_Move]
-            if times is None:
-                if first := self._forgotten(batch.size):
-                    batch.stage_for_total(0, first)
-                rows = range(first, batch.size)
-                moves = follow_rows(self.rows_seen + first, self.spec.step, rows, rows)
-            else:
-                clock = copy(clock)
-                clock.held = list(clock.held)
-                moves = clock.follow(times, hold)
-            plan = [(move, list(self._pieces(batch, move, times))) for move in moves]
-            if batch.by and batch.size > 1:
-                self._require_room_for_rows([piece for _, pieces in plan for piece in pieces])
-            # One commit to the total is quicker, but rules and held rows need it step by step.
-            by_step = bool(self.evaluators or self.clock.held or held)
-            (checker.check if by_step else counts.total.commit_promised)(batch.all_staged())
-        except FourfoldError as fault:
-            batch.place_fault(fault, checker)
-            raise
-        self.clock = clock
-        self.rows_seen += batch.size * self.spec.in_rows
-        for move, pieces in plan:
-            self._move_to(move.head)
-            for pane, staged, chosen, events in pieces:
-                counts.commit(pane, staged, to_total=by_step)
-                counts.note_arrivals(pane, events)
-                if self.predictions:
-                    self._count_predictions(pane, batch.columns(chosen), staged)
-            self._end(move)
-
-    def _add_many_panes(self, batch: "WholeRows") -> bool:
-        """Count plain rows at once, with their panes as groups. False where that will not do."""
-        counts, step, seen = self.counts, self.spec.step, self.rows_seen
-        is_watched = self.evaluators or self.predictions or len(self.late_labels.join)
-        if (
-            is_watched
-            or batch.size < 4 * step
-            or step > _LONGEST_SHORT_STEP
-            or self._forgotten(batch.size)
-        ):
-            return False
-        first, last = seen // step, (seen + batch.size - 1) // step
-        edges = np.clip(np.arange(first, last + 2) * step, seen, seen + batch.size)
-        sizes: Ints = edges[1:] - edges[:-1]
-        if (tally := batch.tally_by_pane(sizes)) is None:
-            return False
-        counts.add_panes(first, tally, sizes.tolist())
-        self.rows_seen += batch.size
-        self._move_to(last)
-        return True
-
-    def _count_predictions(self, pane: int, columns: GivenColumns, staged: "StagedSlices") -> None:
-        self.predictions.add(pane, columns, lambda: staged)
-        self.counts.pane(pane).check += self.predictions.check(columns)
-
-    def _require_room_for_rows(self, pieces: list[_Piece]) -> None:
-        first = max((pane for pane, *_ in pieces), default=0) - self.spec.panes + 1
-        keys = [x.keys for pane, staged, *_ in pieces if pane >= first for x in staged.slices]
-        if are_too_many(keys, self.counts.total.limits):
-            self._require_room(len(set(chain(*keys))))
-
-    def require_room_for(self, predictions: CodedEvents, times: Ints | None) -> None:
-        codes = predictions.codes[:, 1]
-        if len(codes) > self.counts.total.limits.groups and self.late_labels.codebook.groups.values:
-            places = self.rows_seen + np.arange(len(codes)) if self.spec.in_rows else times
-            if places is not None:
-                panes = places // self.spec.step
-                codes = codes[panes > panes.max() - self.spec.panes]
-            self._require_room(len(np.unique(codes)))
-
-    def _require_room(self, groups: int) -> None:
-        """A call that would crowd the window by itself is refused, as its caller can mend it."""
-        check_limit(self.counts.total.limits, "groups", groups, "groups in one window", ID_HINT)
-
-    def _forgotten(self, size: int) -> int:
-        """How many rows of a batch only the total would still hold at its end."""
-        kept = 2 * self.spec.panes + self.spec.steps(self.spec.wait) + self._kept
-        return 0 if self.evaluators else max(size - kept * self.spec.step, 0)
-
-    def _pieces(self, batch: "WholeRows", move: _Move, times: Ints | None) -> Iterator[_Piece]:
-        if isinstance(move, ReleasedEvent) or move.head is None:
-            return
-        rows = slice(move.start, move.stop)
-        if move.in_head or times is None:
-            yield move.head, batch.stage(rows), rows, move.stop - move.start
-            return
-        for pane, chosen in by_pane(times[rows] // self.spec.step):
-            among = np.arange(move.start, move.stop)[chosen]
-            yield pane, batch.stage(among), among, len(among)
-
     def add_events(self, events: CodedEvents) -> None:
         predictions = events.kinds & PREDICTION > 0
-        moves: Iterable[_Move]
+        moves: Iterable[ClockMove]
         if self.spec.in_rows:
             places = np.flatnonzero(predictions)
             events.times[:] = NO_TIME
@@ -198,33 +77,33 @@ class EventPipeline:
             times = np.where(predictions, events.times, NO_TIME)
             moves = self.clock.follow(times, lambda row: events[np.array([row])])
         for move in moves:
-            self._move_to(move.head)
+            self.move_to(move.head)
             if isinstance(move, EventRun):
                 self.late_labels.add(events[move.start : move.stop])
-            self._end(move)
+            self.end_move(move)
 
-    def _end(self, move: _Move) -> None:
+    def end_move(self, move: ClockMove) -> None:
         """Judge the pane that a run has filled, or count the event that the clock has let go."""
         if isinstance(move, EventRun):
             if move.fills and move.head is not None:
-                self._judge(move.head + 1)
+                self.judge(move.head + 1)
         else:
-            self._count_held(move.time, move.event)
+            self.count_held(move.time, move.event)
 
-    def _count_held(self, time: int, event: _Held) -> None:
+    def count_held(self, time: int, event: _Held) -> None:
         if isinstance(event, CodedEvents):
             self.late_labels.add(event)
         else:
             self.counts.absorb_row(time // self.spec.step, event.tally)
             self.predictions.add_held(time // self.spec.step, event)
 
-    def _move_to(self, head: int | None) -> None:
+    def move_to(self, head: int | None) -> None:
         counts = self.counts
         if head is None or head == counts.head:
             return
         if counts.head is not None and head < counts.head:
             self.late_labels.join.clear_out()
-            self._known_from = -math.inf
+            self.known_from = -math.inf
             for evaluator in self.evaluators:
                 evaluator.go_back(head)
             counts.notices["back"] = (
@@ -233,21 +112,21 @@ class EventPipeline:
             )
         awaited, counts.head = self.late_labels.oldest, head
         self.late_labels.expire_from(awaited)
-        self._judge(head)
+        self.judge(head)
         self._retire(head)
 
     def _retire(self, head: int) -> None:
         # The newest window whose wait is over ends where the oldest awaited pane begins.
         closed = self.late_labels.oldest - self.spec.panes
         for counts in (self.counts, *self.predictions):
-            counts.retire(closed, min(closed, head - self._kept - self.spec.panes + 2))
+            counts.retire(closed, min(closed, head - self.kept_steps - self.spec.panes + 2))
 
     @property
     def first_whole_step(self) -> float:
         """The first step whose window has lost no pane."""
-        return max(self.counts.floor, self._known_from) + self.spec.panes - 1
+        return max(self.counts.floor, self.known_from) + self.spec.panes - 1
 
-    def _judge(self, closed: int) -> None:
+    def judge(self, closed: int) -> None:
         if not self.evaluators:
             return
         window_of = cache(self.window)
@@ -269,19 +148,19 @@ class EventPipeline:
     def tick(self, now: int) -> int:
         """Move a clock that goes by arrival, and give its time, which never runs back."""
         self.clock.now = max(now, self.clock.now or now)
-        self._move_to(self.clock.head)
+        self.move_to(self.clock.head)
         return self.clock.now
 
     def settle_clock(self) -> None:
         for move in self.clock.settle():
-            self._move_to(move.head)
-            self._end(move)
+            self.move_to(move.head)
+            self.end_move(move)
 
     def finish(self) -> None:
         """Decide on held events, and judge the open step as it stands."""
         self.settle_clock()
         if self.counts.head is not None:
-            self._judge(self.counts.head + 1)
+            self.judge(self.counts.head + 1)
 
     def window(self, start: int | None = None, stop: int | None = None) -> WindowView:
         """Some panes: by default, the newest window."""
@@ -312,41 +191,6 @@ class EventPipeline:
         step = steps[np.flatnonzero(is_in)[-1]]
         return self.window(stop=step + 1)
 
-    def absorb(self, other: "EventPipeline") -> None:
-        """The counts of another stream with the same settings, but not its join or its clock."""
-        for ours, theirs in zip(
-            (self.counts, *self.predictions), (other.counts, *other.predictions), strict=True
-        ):
-            ours.absorb(theirs)
-        self.predictions.classes_from = max(
-            self.predictions.classes_from, other.predictions.classes_from
-        )
-        self._known_from = max(self._known_from, other.first_whole_step - self.spec.panes + 1)
-        self.by_arrival |= other.by_arrival
-
-    def take_up_clocks(self, parts: Sequence["EventPipeline"]) -> None:
-        """Go to the latest of their times, decide on what they held, and judge the rules anew."""
-        clock, evaluators = self.clock, self.evaluators
-        self.evaluators, clock.strays = [], sum(part.clock.strays for part in parts)
-        if begun := [part.clock for part in parts if part.clock.now is not None]:
-            latest = max(begun, key=lambda each: each.now or 0)
-            clock.now, clock.advances = latest.now, latest.advances
-            self._move_to(clock.head)
-        for time, event in sorted(
-            (x for part in parts for x in part.clock.held), key=itemgetter(0)
-        ):
-            for move in clock.follow(np.array([time]), lambda _: event):  # noqa: B023
-                self._move_to(move.head)
-                if isinstance(move, EventRun) and move.stop > move.start:
-                    self._count_held(time, event)
-                self._end(move)
-        self.evaluators, counts = evaluators, self.counts
-        if counts.head is not None:
-            coarse = [x + self.spec.panes for x in counts.between() if counts.pane(x).coarse]
-            for evaluator in evaluators:
-                evaluator.start_at(max([self.first_whole_step, *coarse]))
-            self._judge(counts.head)
-
     def firing(self) -> list[Alert]:
         return [alert for evaluator in self.evaluators for alert in evaluator.firing()]
 
@@ -366,12 +210,12 @@ class EventPipeline:
             | ({"event": x.to_state()} if isinstance(x, CodedEvents) else x.to_state())
             for time, x in clock.held
         ]
-        is_long = self._kept > self._history
+        is_long = self.kept_steps > self._history
         return (
             counts.to_state()
             | self.predictions.to_state()
             | {
-                **({"known_from": self._known_from} if is_long else {}),
+                **({"known_from": self.known_from} if is_long else {}),
                 "book": late.codebook.to_state(),
                 "join": late.join.to_state(),
                 "clock": {key: getattr(clock, key) for key in _SAVED_OF_THE_CLOCK} | {"held": held},
@@ -410,7 +254,7 @@ class EventPipeline:
             evaluator.restore(dict(state["alerts"]).get(evaluator.rule.text))
         if counts.head is not None:
             usual = min(late.oldest + 1, counts.head - self._history + 2) - self.spec.panes
-            self._known_from = state.get("known_from", usual)
+            self.known_from = state.get("known_from", usual)
             self._retire(counts.head)
 
 
