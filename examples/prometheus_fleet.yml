@@ -32,6 +32,11 @@ groups:
         expr: |
           max by (job, monitor) (fourfold_window_end_timestamp_seconds)
             - min by (job, monitor) (fourfold_window_end_timestamp_seconds)
+      # Likewise for span="labelled": a worker whose labels are slower is at an older window.
+      - record: fourfold:labelled_spread_seconds
+        expr: |
+          max by (job, monitor) (fourfold_labelled_end_timestamp_seconds)
+            - min by (job, monitor) (fourfold_labelled_end_timestamp_seconds)
 
       - alert: FleetF1Low
         expr: |

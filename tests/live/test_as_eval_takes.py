@@ -241,3 +241,12 @@ def test_ids_with_fractions_stay_apart_in_a_typed_file(tmp_path):
     assert run("watch", path, *flags, "--save", tmp_path / "total").exit_code == 0
     total = ff.load(tmp_path / "total")
     assert (total.rows, total.accuracy(), total.skipped) == (3, 1, {})
+
+
+def test_labels_that_only_watch_takes_as_one_are_named_and_can_be_kept_apart(tmp_path):
+    (path := tmp_path / "codes.csv").write_text("y,p\nbeta,beta\nrc,rc\n1,1.0\n1.0,1.0\n")
+    flags = ["watch", path, "--truth", "y", "--pred", "p", "--until-end", "--format", "json"]
+    joined, apart = run(*flags), run(*flags, "--labels", "beta,rc,1,1.0")
+    assert "'1', '1.0' count as one" in joined.stderr
+    totals = [json.loads(x.stdout.splitlines()[-1])["total"] for x in (joined, apart)]
+    assert [total["metrics"]["accuracy"] for total in totals] == [1, 0.75]

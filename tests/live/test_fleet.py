@@ -94,17 +94,58 @@ def test_workers_that_had_only_labels_or_too_few_events_to_trust_their_clock():
     assert labels.merge(few).merge(fewer).snapshot().matrix.tolist() == [[1, 1], [1, 1]]
 
 
-def test_an_event_that_two_workers_got_counts_once():
+@pytest.mark.parametrize("grouped", [False, True])
+def test_an_event_that_two_workers_got_counts_once(grouped):
     parts, whole = [new(), new()], new()
     for part, ids, labelled in zip(
-        parts, ([1, 2, 3, 4], [3, 4, 5, 6]), ([1, 4], [3, 4]), strict=True
+        parts, ([1, 2, 3, 4], [4, 3, 5, 6]), ([1, 4], [3, 4]), strict=True
     ):
         for monitor in (part, whole):
-            monitor.add_predictions(ids, ["ok"] * 4, time=START)
+            by = [f"shop {x}" for x in ids] if grouped else None
+            monitor.add_predictions(ids, ["ok"] * 4, time=START, by=by)
             monitor.add_labels(labelled, ["fraud"] * 2)
-    with pytest.warns(ff.FourfoldWarning, match="the same 1 id. Each now counts once"):
+    with pytest.warns(ff.FourfoldWarning) as said:
         parts[0].merge(parts[1])
+    assert "the same 1 id. Each now counts once" in str(said[0].message)
+    assert "the same 2 predictions. Each counts twice in any estimate" in str(said[1].message)
     assert everything(parts[0]) == everything(whole)
+
+
+def test_a_row_whose_group_is_forgotten_is_never_taken_from_another_group():
+    ours, theirs, shops = ff.Monitor(), ff.Monitor(), 1100
+    for monitor in (ours, theirs):
+        monitor.add_predictions([0, 1, 2], [1] * 3, by=["gone", "busy", "gone"], time=START)
+        monitor.add_labels([0, 1, 2], [1] * 3)
+    # So many groups that it keeps only those of the predictions that wait.
+    by = ["busy", *map(str, range(shops - 1))]
+    theirs.add_predictions(range(3, 3 + shops), [1] * shops, by=by, time=START)
+    with pytest.warns(ff.FourfoldWarning, match="same 3 ids. Of those, 2 still count twice"):
+        groups = ours.merge(theirs).total().groups
+    assert {key: group.rows for key, group in groups.items()} == {"gone": 4, "busy": 1}
+
+
+def test_a_merge_that_comes_after_the_wait_says_what_it_cannot_join():
+    ours, theirs = ff.Monitor(window="5m"), ff.Monitor(window="5m")
+    ours.add_predictions(range(100), ["ok"] * 100, time=START)
+    theirs.add_predictions(range(100, 200), ["ok"] * 100, time=START)
+    theirs.add_labels(range(100), ["ok"] * 100)
+    ours.update(["ok"] * 3, ["ok"] * 3, time=START + 3600)
+    with pytest.warns(ff.FourfoldWarning) as said:
+        assert ours.merge(theirs).total().rows == 3
+    assert any("given up on 100 predictions and 0 labels" in str(x.message) for x in said)
+
+
+def test_a_correction_across_workers_says_that_its_order_is_unknown():
+    ours, theirs = begun(new(correct_within="20m")), new(correct_within="20m")
+    ours.add_labels([-1], ["ok"])
+    theirs.add_labels([-1], ["fraud"])
+    with pytest.warns(ff.FourfoldWarning, match="corrected 1 label by what another monitor held"):
+        assert ours.merge(theirs).total().accuracy() == 0
+
+
+def test_monitors_of_two_names_may_be_of_two_models():
+    with pytest.warns(ff.FourfoldWarning, match="named 'v7', 'v8'"):
+        new(name="v7").merge(new(name="v8"))
 
 
 def test_only_a_change_in_what_is_firing_is_announced():

@@ -134,7 +134,8 @@ def test_two_watches_share_a_topic_and_the_rules_give_the_fleets_exact_metrics(t
             wanted = pytest.approx([exact.metric(metric)] * 3, rel=1e-12)
             wait_for(lambda: query(port, f'fourfold:{metric}{{label="1"}}') == wanted)  # noqa: B023
         assert abs(query(port, 'avg(fourfold_window_metric{metric="f1"})')[0] - exact.f1()) > 0.05
-        assert query(port, "fourfold:window_spread_seconds") == [0]
+        for span in ("window", "labelled"):
+            wait_for(lambda: query(port, f"fourfold:{span}_spread_seconds") == [0])  # noqa: B023
         wait_for(lambda: query(port, 'ALERTS{alertname="FleetF1Low"}'))
         assert run_json("report", tmp_path / "*.state")["total"]["matrix"] == exact.matrix.tolist()
         process.kill()

@@ -242,3 +242,12 @@ def test_the_state_stops_growing_with_estimates_corrections_and_rules_on_predict
     for days in (range(15), range(15, 45)):
         sizes.append(len(pickle.dumps(run(monitor, days, lag=2, rows_of=rounded))))
     assert sizes[1] < 1.05 * sizes[0]
+
+
+def test_unnamed_columns_of_words_are_in_the_order_of_the_baseline():
+    counter = ff.ConfusionCounter(labels=["z", "a", "m"], score_type="probability")
+    scores = [[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]]
+    counter.update(["z", "m", "m"], scores=scores)
+    monitor = ff.Monitor(ff.ConfusionCounter(score_type="probability"), baseline=counter.snapshot())
+    monitor.add_predictions([1, 2, 3], scores=scores[:1] * 3)
+    assert monitor.estimate().metric("predicted[z]") == 3

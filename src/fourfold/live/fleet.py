@@ -11,13 +11,15 @@ import numpy as np
 from fourfold.errors import FourfoldError, option_name
 from fourfold.limits import check_limit
 from fourfold.live.late_labels.events import LABEL, PREDICTION, CodedEvents
-from fourfold.live.late_labels.join import by_pane
+from fourfold.live.late_labels.join import FORGOTTEN, by_pane
 from fourfold.live.pipeline import EventPipeline
 from fourfold.live.settings import MonitorSettings
 from fourfold.live.windows.clock import EventRun
 from fourfold.present.blocks import counted
 from fourfold.storage.container import State
 from fourfold.tally.cells import Ints
+
+_AGAINST_REPEATS = "Check that no state is merged twice, and that ids are unique across workers."
 
 
 def require_mergeable(ours: MonitorSettings, theirs: MonitorSettings) -> None:
@@ -49,10 +51,18 @@ def merged_pipeline(settings: MonitorSettings, states: Sequence[State]) -> Event
             "These monitors cannot merge: one has its events' own times, and another their times "
             f"of arrival. Pass {option_name('time')} to all, or to none."
         )
+    are_spread = any(part.late_labels.are_mostly_unmatched for part in parts)
     for part in parts:
         part.late_labels.withdraw_pending()
         _add_counts(whole, part)
-    malformed = whole.counts.skipped["malformed"]
+    malformed, expired, orphans = itemgetter("malformed", "expired", "orphan")(whole.counts.skipped)
+    if are_spread and (expired or orphans):
+        whole.counts.notices["too late"] = (
+            f"These monitors had given up on {counted(expired, 'prediction')} and "
+            f"{counted(orphans, 'label')} before the merge, which one monitor might have joined. "
+            f"So the total and older windows may lack rows. Lengthen {option_name('label_wait')}, "
+            "or send a prediction and its label to the same monitor."
+        )
     _join_anew(whole, parts)
     if whole.counts.skipped["malformed"] > malformed:
         raise FourfoldError(f"These monitors cannot merge. {whole.counts.notices['clash']}")
@@ -79,9 +89,11 @@ def _join_anew(whole: EventPipeline, parts: Sequence[EventPipeline]) -> None:
         rows = order[events.kinds[order] == kind]
         return events[rows], panes[rows]
 
-    twice = _remember_joined(whole, *of_kind(PREDICTION | LABEL))
-    for kind in (PREDICTION, LABEL):
-        late.add(*of_kind(kind), is_new=False)
+    twice, left = _remember_joined(whole, *of_kind(PREDICTION | LABEL))
+    duplicates = counts.skipped["duplicate"]
+    late.add(*of_kind(PREDICTION), is_new=False)
+    repeated = twice + counts.skipped["duplicate"] - duplicates
+    late.add(*of_kind(LABEL), is_new=False)
     counts.late, added = were_late, counts.skipped - before
     if refused := added["pending_limit"]:
         limits, advice = counts.total.limits, f"Shorten {option_name('label_wait')}."
@@ -89,25 +101,36 @@ def _join_anew(whole: EventPipeline, parts: Sequence[EventPipeline]) -> None:
     if twice:
         counts.notices["twice"] = (
             f"More than one of these monitors had counted the same {counted(twice, 'id')}. "
-            + ("Each now counts once. " if late.can_retract else "Those rows count twice. ")
-            + "Check that no state is merged twice, and that ids are unique across workers."
+            + (f"Of those, {left:,} still count twice. " if left else "Each now counts once. ")
+            + _AGAINST_REPEATS
+        )
+    if repeated and whole.predictions:
+        counts.notices["repeated"] = (
+            f"More than one of these monitors had the same {counted(repeated, 'prediction')}. Each "
+            f"counts twice in any estimate, and in rules that need no labels. {_AGAINST_REPEATS}"
+        )
+    if replaced := added["corrected"]:
+        counts.notices["corrected"] = (
+            f"The merge corrected {counted(replaced, 'label')} by what another monitor held. It "
+            "takes a label that was still waiting as the later one, which it may not be. To be "
+            "sure, send all the labels of an id to the same monitor."
         )
 
 
-def _remember_joined(whole: EventPipeline, events: CodedEvents, panes: Ints) -> int:
-    """They are counted already. Gives the number of those that were counted more than once."""
+def _remember_joined(whole: EventPipeline, events: CodedEvents, panes: Ints) -> tuple[int, int]:
+    """They are counted already. Gives how many were counted twice, and how many still are."""
     late = whole.late_labels
     if not len(events):
-        return 0
+        return 0, 0
     repeats = late.join.add(events, panes, 0).repeats
     repeats = repeats[events.truths[repeats] >= 0]
-    if late.can_retract:
-        for index, rows in by_pane(panes[repeats]):
-            again = events[repeats[rows]]
-            late.retract(index, again.truths, again.codes, again.numbers)
-            whole.counts.pane(index).events -= len(again)
-        whole.counts.skipped["duplicate"] += 2 * len(repeats)
-    return len(repeats)
+    known = repeats[events.codes[repeats, 1] != FORGOTTEN]
+    for index, rows in by_pane(panes[known]):
+        again = events[known[rows]]
+        late.retract(index, again.truths, again.codes, again.numbers)
+        whole.counts.pane(index).events -= len(again)
+    whole.counts.skipped["duplicate"] += 2 * len(known)
+    return len(repeats), len(repeats) - len(known)
 
 
 def _add_counts(whole: EventPipeline, other: EventPipeline) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fourfold.counting.signals import signals_deferred
-from fourfold.errors import FourfoldError, option, option_name, shown, warn
+from fourfold.errors import FourfoldError, listed, option, option_name, shown, warn
 from fourfold.inputs.columns import GivenColumns
 from fourfold.inputs.single_row import as_batch, naming_no_row
 from fourfold.io.times import as_datetime, read_times
@@ -176,11 +176,18 @@ class LockedMonitorState:
 
     def merge(self, others: Sequence[State], source: str) -> None:
         """Take in the states of other monitors: all of them or, on a FourfoldError, none."""
-        for state in others:
-            require_mergeable(self.settings, MonitorSettings.saved_in(state, source))
+        theirs = [MonitorSettings.saved_in(state, source) for state in others]
+        for settings in theirs:
+            require_mergeable(self.settings, settings)
+        names = sorted({x.policy.name for x in (self.settings, *theirs) if x.policy.name})
         with self.changing() as before:
             streams = [before.to_state(), *(state["stream"] for state in others)]
             after = merged_pipeline(self.settings, streams)
+            if len(names) > 1:
+                after.counts.notices["names"] = (
+                    f"The merged monitors are named {listed(names)}. Check that they watch the "
+                    "same model."
+                )
             # Its rules went through the past again, and only where they now stand is news.
             was, now = ({case_of(x): x for x in each.firing()} for each in (before, after))
             turns = {case_of(alert): alert for alert in after.changes}

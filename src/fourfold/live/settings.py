@@ -77,6 +77,8 @@ class MonitorSettings:
         return bool(rules or later or self.counting.settings.beyond_format_1())
 
     def require_estimating(self) -> EstimatingSettings:
+        if self.counting.has_label_sets:
+            raise FourfoldError("Estimates are for one label a row. Use a monitor for each label.")
         if self.estimating is None:
             raise FourfoldError(
                 self.no_estimate
@@ -220,7 +222,10 @@ def _estimating(baseline: Snapshot, counting: Counting) -> EstimatingSettings:
             )
         calibration, labels = replace(calibration, cutoff=ours.cutoff), None
     else:
-        labels = ours.labels or tuple(sorted(calibration.classes))
+        labels = ours.labels or calibration.classes
+        # The monitor takes unnamed columns as 0, 1, 2, whatever order the baseline had them in.
+        if ours.labels is None and set(labels) == set(range(len(labels))):
+            labels = tuple(sorted(labels))
     known = {label_key(label): label for label in calibration.classes}
     return settings_for(
         counting.limits,

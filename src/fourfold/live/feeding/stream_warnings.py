@@ -1,9 +1,10 @@
 """Warnings, each given once, of what is legal in a stream and is most likely a mistake."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 
 from fourfold.core.snapshot import reader_of
-from fourfold.errors import shown
+from fourfold.errors import listed, shown
 from fourfold.inputs.label_cells import lists_warning
 from fourfold.inputs.labels import Label
 from fourfold.inputs.lookalikes import lookalike_warning
@@ -55,9 +56,23 @@ class LookalikeLabels:
         # In a stream, 1 and 1.0 stay one label even among words.
         texts = sorted(map(str, {parse_label(label) for label in labels if label is not None}))
         remedy = "name the true labels with --labels, and such events are skipped as malformed"
-        if message := lists_warning(texts) or lookalike_warning(texts, remedy):
+        if message := lists_warning(texts) or lookalike_warning(texts, remedy) or _joined(labels):
             self._told = True
             yield message
+
+
+def _joined(labels: Collection[Label | None]) -> str | None:
+    """Among words, `eval` counts 1 and 1.0 apart, and they may well be two codes."""
+    spellings = defaultdict[Label, list[Label]](list)
+    for label in sorted((x for x in labels if x is not None), key=str):
+        spellings[parse_label(label)].append(label)
+    alike = next((each for each in spellings.values() if len(each) > 1), None)
+    if alike is None or not any(isinstance(value, str) for value in spellings):
+        return None
+    return (
+        f"The labels {listed(alike)} count as one, though eval counts them apart among words. If "
+        "they differ, name all the labels with --labels."
+    )
 
 
 class LikelySlips:

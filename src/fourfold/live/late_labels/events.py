@@ -185,7 +185,8 @@ class Codebook:
         if other.shape and other.shape.has_pred:
             events.codes[:, 0] = labels.take(events.codes[:, 0], mode="clip")
         if groups := [self.groups.code(key) for key in other.groups.values]:
-            events.codes[:, 1] = np.take(groups, events.codes[:, 1], mode="clip")
+            is_known = events.codes[:, 1] >= 0
+            events.codes[is_known, 1] = np.take(groups, events.codes[is_known, 1], mode="clip")
 
     def stage(
         self, accumulator: ConfusionAccumulator, truths: Array, codes: Array, numbers: Array

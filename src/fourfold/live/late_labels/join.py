@@ -21,6 +21,8 @@ UNCOUNTED = -1
 """The truth of an entry that was joined but is not in the counts, as its label came too late."""
 FILTERED = -2
 """That of a prediction which a filter left out. It is remembered so that its label is dropped."""
+FORGOTTEN = -1
+"""The group of a joined entry, once the codebook has let go of that group."""
 _LEAST_ROOM = 1024
 
 
@@ -81,7 +83,7 @@ class IdJoin:
         ) & self._corrects
         waiting &= entries[:, _PANE] >= self._oldest
         used = np.union1d(groups[waiting], others)
-        groups[waiting], groups[~waiting] = np.searchsorted(used, groups[waiting]), 0
+        groups[:] = np.where(np.isin(groups, used), np.searchsorted(used, groups), FORGOTTEN)
         return used
 
     def add(self, events: CodedEvents, panes: Ints, pending: int) -> JoinOutcome:

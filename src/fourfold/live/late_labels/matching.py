@@ -108,12 +108,6 @@ class LateLabels:
         if self._predictions:
             counts.pane(index).check += self._predictions.check(columns)
 
-    @property
-    def can_retract(self) -> bool:
-        """Unless labels may be corrected, a joined entry forgets its group."""
-        shape = self.codebook.shape
-        return bool(self._counts.spec.correcting or (shape and not shape.by))
-
     def retract(self, index: int, truths: Array, codes: Array, numbers: Array) -> None:
         counts = self._counts
         columns = self.codebook.columns(counts.total.settings, truths, codes, numbers)
