@@ -33,6 +33,14 @@ def test_roc_auc_has_delongs_test_from_either_side():
         )
 
 
+@pytest.mark.parametrize("name", ["roc_auc", "average_precision"])
+@pytest.mark.parametrize("b", [[0.5] * 4, [0.7, 0.9, 0.3, 0.1]])
+def test_four_rows_ranked_perfectly_settle_nothing(name, b):
+    rows = {"truth": [1, 1, 0, 0], "scores_a": [0.9, 0.8, 0.1, 0.2], "scores_b": b}
+    found = compared(rows).difference(name)
+    assert -1 <= found.low < -0.1 and 0.1 < found.high <= 1 and found.p_value > 0.05
+
+
 def test_losses_have_the_paired_t_test():
     right = [np.where(ROWS["truth"], ROWS[x], 1 - ROWS[x]) for x in ("scores_b", "scores_a")]
     for name, losses in (("log_loss", -np.log(right)), ("brier", (1 - np.array(right)) ** 2)):

@@ -26,6 +26,7 @@ _SPREADING = (
     (16, 0x0000FFFF0000FFFF), (8, 0x00FF00FF00FF00FF), (4, 0x0F0F0F0F0F0F0F0F),
     (2, 0x3333333333333333), (1, _EVEN_BITS),
 )  # fmt: skip
+_ROUNDING = 1e-12
 _NORMAL = 10**12
 """Degrees of freedom at which Student's distribution is the normal one."""
 
@@ -55,14 +56,21 @@ class PairedScores:
         value = Estimate(b.value - a.value, b.low - a.high, b.high - a.low)
         if not math.isfinite(value.value):
             return math.nan, math.nan, math.nan
+        spread = None
         if name.metric.name in LOSSES:
             spread = self._of_loss(name)
         elif name.metric.name in LINEARISED and (name.average != "micro" or self.a.source.single):
             spread = self._of_rankings(name)
+            # Where every row gains alike, as with perfect rankings, no spread shows in the sample.
+            if spread.error < _ROUNDING and (value.value or a.value > 1 - _ROUNDING):
+                spread = None
+        if spread is None:
+            low, high, p_value = self._at_worst(name, value.value, level)
         else:
-            return self._at_worst(name, value.value, level)
-        nearest, reach = min(max(0, value.low), value.high), spread.reach(level)
-        return value.low - reach, value.high + reach, spread.p_value(nearest)
+            nearest, reach = min(max(0, value.low), value.high), spread.reach(level)
+            low, high, p_value = value.low - reach, value.high + reach, spread.p_value(nearest)
+        widest = name.metric.range[1] - name.metric.range[0]
+        return max(low, -widest), min(high, widest), p_value
 
     def _at_worst(self, name: MetricName, value: float, level: float) -> tuple[float, float, float]:
         """How the two go together was not kept, so it allows for errors in opposite directions."""
