@@ -105,7 +105,7 @@ def test_intervals_cover_the_population():
         low, high = np.array([s.interval(name) for s in samples]).T
         assert 0.92 <= np.mean((low <= whole.metric(name)) & (whole.metric(name) <= high)) <= 0.99
     with pytest.raises(ff.FourfoldError, match="not independent"):
-        whole.interval("mcc")
+        whole.interval("kappa(weights=linear)")
 
 
 def test_arrays_in_files(tmp_path):

@@ -1,6 +1,7 @@
 """Entities, against hand-counted cases and against seqeval."""
 
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +47,23 @@ def test_each_sort_of_mistake():
     assert s.accuracy() == s.tokens.accuracy() == 6 / 11
     assert ["all", "2", "1", "1", "1", "1"] in [line.split() for line in s.report().splitlines()]
     assert counted(scheme="IOB2").tp(label="PER") == 1
+
+
+@pytest.mark.parametrize(
+    ("scheme", "sound", "broken"),
+    [
+        ("IOB2", "B-X I-X O B-X B-X", "I-X I-X B-X"),
+        ("IOE2", "I-X E-X O E-X", "I-X O"),
+        ("IOBES", "B-X I-X E-X S-X", "B-X I-X"),
+        ("BILOU", "B-X L-X O U-X", "B-X L-Y"),
+    ],
+)
+def test_a_strict_scheme_warns_of_ill_formed_truth_but_not_of_predictions(scheme, sound, broken):
+    sound, broken = sound.split(), broken.split()
+    counted([sound, ["O"] * len(broken)], [sound, broken], scheme=scheme)
+    counted([broken], [broken])
+    with pytest.warns(ff.FourfoldWarning, match=f"true tags break {scheme}"):
+        counted([sound, broken], [sound, broken], scheme=scheme)
 
 
 def test_ids_logits_and_lists_agree():
@@ -196,7 +214,8 @@ def test_ill_formed_sentences_give_seqevals_values(seed, scheme, prefixes):
     truth = [random.choice(tags, random.integers(0, 12)).tolist() for _ in range(300)]
     pred = [[x if random.random() < 0.8 else random.choice(tags) for x in row] for row in truth]
     strict = {"mode": "strict", "scheme": getattr(schemes, scheme)} if scheme else {}
-    s = counted(truth, pred, scheme=scheme)
+    with pytest.warns(match="true tags break") if scheme else nullcontext():
+        s = counted(truth, pred, scheme=scheme)
     for row, values in seqeval.classification_report(
         truth, pred, output_dict=True, **strict
     ).items():

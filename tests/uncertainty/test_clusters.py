@@ -159,6 +159,37 @@ def test_sentences_and_images_are_clusters_unless_told_otherwise(kind):
     assert found[0] == pytest.approx(found[1], rel=0.3)
 
 
+@pytest.mark.parametrize("kind", ["spans", "masks"])
+def test_metrics_of_the_whole_table_vary_as_when_each_item_is_left_out(kind):
+    random, size = np.random.default_rng(0), 150
+    columns = people.items(40, 5, sigma=0.5)(random, size)
+    columns["pred"][random.random((size, 40)) < random.beta(2, 8, (size, 1))] = 9
+    names = ["invalid_rate", "accuracy"]
+    if kind == "spans":
+        counter = ff.SpanCounter(people.TAGS, invalid="miss")
+    else:
+        counter = ff.SegmentationCounter(5, invalid="miss", exclude=[0])
+        names += [
+            "mcc",
+            "kappa",
+            "scott_pi",
+            "gwet_ac1",
+            "krippendorff_alpha",
+            "balanced_accuracy(adjusted=True)",
+        ]
+    counter.update(**columns, by=np.arange(size) % 3)
+    s = counter.snapshot()
+    rows = ff.ConfusionCounter(5, invalid="miss", exclude=[0])
+    each = [columns[x].ravel() for x in ("truth", "pred")]
+    left_out = []
+    for item in range(size):
+        rows.reset()
+        rows.update(*each, weights=(columns["weights"] * (np.arange(size) != item)).repeat(40))
+        left_out.append(list(rows.snapshot().to_flat_dict(names).values()))
+    widths = 2 * student.ppf(0.975, size - 1) * np.sqrt((size - 1) * np.var(left_out, axis=0))
+    assert [np.ptp(s.interval(name)) for name in names] == pytest.approx(widths, rel=0.03)
+
+
 def test_tokens_and_pixels_taken_alone_warn_that_they_are_not_independent():
     columns = people.items(10, 5)(np.random.default_rng(0), 20)
     spans, masks = ff.SpanCounter(names=people.TAGS), ff.SegmentationCounter()

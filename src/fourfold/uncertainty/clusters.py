@@ -6,11 +6,12 @@ products of each one's counts give the variance of the linearised metric.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from fourfold.metrics.counts import Array, ClassCounts
+from fourfold.metrics.counts import Array, ClassCounts, ConfusionTable
 from fourfold.metrics.evaluate import apply, averaged
 from fourfold.metrics.names import MetricName
 from fourfold.metrics.scores.ranking import Estimate
@@ -97,8 +98,9 @@ def linearised(
     products: Cells,
     items: int,
 ) -> Spread:
-    """Of an average over `counts`, or of the class `at`, over some sentences or images.
+    """Of a metric that `counts` settle, over some sentences or images.
 
+    `at` is its class if it has one, which for invalid_rate is that of the invalid predictions.
     `places` has the place among the counts of each label that the products have.
     """
     if items < 2 or not counts.tp.size or (at or 0) < 0:
@@ -111,10 +113,21 @@ def linearised(
     more_tn = (more_tp + more_fn).sum(axis=1, keepdims=True) - more_tp - more_fp - more_fn
     parts = counts.tp + more_tp, counts.fp + more_fp, counts.fn + more_fn, counts.tn + more_tn
     nudged = ClassCounts(*parts, counts.averaged)
-    values = averaged(name, nudged) if at is None else apply(name, nudged)[:, at]
+    values = _value_of_counts(name, nudged, at)
     slopes = np.zeros((len(totals) + 1, OUTCOME_CODES))
     slopes[moved // 3, moved % 3] = (values[:-1] - values[-1]) / (totals.flat[moved] * _STEP)
     by_code = slopes[places].ravel()
     squares = (by_code[products.truth] * by_code[products.pred] * products.amounts).sum()
     variance = max(squares - (slopes[:-1, :3] * totals).sum() ** 2 / items, 0)
     return Spread(math.sqrt(variance * items / (items - 1)), items - 1)
+
+
+def _value_of_counts(name: MetricName, counts: ClassCounts, at: int | None) -> Array:
+    if name.metric.per_class:
+        return averaged(name, counts) if at is None else apply(name, counts)[:, at]
+    total: Array = (counts.tp + counts.fn).sum(axis=-1)
+    if name.metric.name == "invalid_rate":
+        return 0 * total if at is None else counts.fp[:, at] / total
+    # Such a metric reads no more of a table than this.
+    margins = SimpleNamespace(counts=counts, total=total, rows=None)
+    return apply(name, cast("ConfusionTable", margins))

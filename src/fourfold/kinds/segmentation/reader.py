@@ -15,9 +15,9 @@ from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.kinds.segmentation.settings import SegmentationSettings
 from fourfold.kinds.segmentation.tally import SegmentationTally
-from fourfold.metrics.counts import Array, ClassCounts, ratio
+from fourfold.metrics.counts import Array, ratio
 from fourfold.metrics.evaluate import chosen_class
-from fourfold.metrics.names import MetricName, named, parse_names
+from fourfold.metrics.names import MetricName, parse_names
 from fourfold.metrics.scores.ranking import Estimate
 from fourfold.tally.cells import Cells
 from fourfold.uncertainty.clusters import linearised
@@ -33,10 +33,11 @@ _USUAL: dict[Purpose, str] = {
     "gaps": "image_dice.macro",
     "repr": "image_dice.macro",
 }
-_AS_RECALL = dict.fromkeys(["accuracy", "error_rate", "hamming_loss"], "micro") | {
-    "balanced_accuracy": "macro"
-}
-"""Metrics of all pixels that vary as an average of recall does."""
+_OF_MARGINS = (
+    "rows", "accuracy", "error_rate", "hamming_loss", "invalid_rate", "balanced_accuracy",
+    "mcc", "kappa", "scott_pi", "gwet_ac1", "krippendorff_alpha",
+)  # fmt: skip
+"""Metrics of the whole table that need only each class's counts, which are kept by image."""
 
 
 class ImageMean(NamedTuple):
@@ -86,7 +87,8 @@ class SegmentationReader(Reader[SegmentationTally]):
         return {name: found[name] for name in names}
 
     def lacks_for_interval(self, name: MetricName) -> str:
-        if name.metric.per_class or name.metric.name in (*_AS_RECALL, "rows"):
+        is_of_margins = name.metric.name in _OF_MARGINS and not name.arguments.get("weights")
+        if name.metric.per_class or is_of_margins:
             return super().lacks_for_interval(name)
         return (
             "the pixels of an image are not independent, and it was not kept by image. Give each "
@@ -96,18 +98,14 @@ class SegmentationReader(Reader[SegmentationTally]):
     def independent_interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
         if name.metric.needs == "images":
             return mean_of_shares(*self._mean(name), level)
-        pixels, own, at = self.pixels, name, None
-        value, places = pixels.estimate(name), np.arange(len(self.header.labels))
-        counts = pixels.table.counts_of(places)
-        if not name.metric.per_class:
-            own = named("recall", average=_AS_RECALL.get(name.metric.name, "micro"))
-            counts = counts if own.average == "macro" else ClassCounts(*counts.exact)
-        elif name.average is None:
+        pixels, labels, at = self.pixels, self.header.labels, None
+        value, places = pixels.estimate(name), np.arange(len(labels))
+        if name.metric.per_class and name.average is None:
             at = int(chosen_class(name, self.classes)[0])
+        elif name.metric.name == "invalid_rate" and None in labels:
+            at = labels.index(None)
         images, products = self.tally["images"].total_rows, self.tally["products"].ungrouped()
-        spread = linearised(own, counts, at, places, products, images)
-        if name.arguments.get("adjusted"):
-            spread = spread._replace(error=2 * spread.error)
+        spread = linearised(name, pixels.table.counts_of(places), at, places, products, images)
         return spread.interval(name, value, level, pixels.independent_interval(name, level, seed))
 
     def _mean(self, name: MetricName) -> ImageMean:

@@ -28,9 +28,16 @@ def products_of_entities(
 
 
 def products_of_tokens(
-    is_wrong: Array, ends: Array, groups: Array | None, weights: Array | None
+    is_wrong: Array,
+    is_invalid: Array | None,
+    ends: Array,
+    groups: Array | None,
+    weights: Array | None,
 ) -> Cells:
-    """Right tokens are as hits and wrong ones as misses. The last cell counts sentences."""
+    """Right tokens are as hits, wrong ones as misses, and invalid ones also as false alarms.
+
+    The last cell counts sentences.
+    """
     starts = np.append(0, ends[np.diff(ends, prepend=0) > 0][:-1])
     if groups is not None:
         starts = np.union1d(starts, np.flatnonzero(np.diff(groups)) + 1)
@@ -39,7 +46,10 @@ def products_of_tokens(
         right = np.diff(starts, append=len(is_wrong)) - wrong
     else:
         right, wrong = (np.add.reduceat(weights * x, starts) for x in (~is_wrong, is_wrong))
-    amounts = np.stack([right, wrong, np.ones(len(starts))], axis=1).ravel()
-    codes = np.tile([_TP, _FN, _SENTENCE], len(starts))
-    own = None if groups is None else groups[starts].repeat(3)
-    return summed_products(codes, amounts, 3 * starts.searchsorted(ends), own)
+    totals = {_TP: right, _FN: wrong, _SENTENCE: np.ones(len(starts))}
+    if is_invalid is not None:
+        totals[_FP] = np.add.reduceat(is_invalid * (1 if weights is None else weights), starts)
+    amounts = np.stack(list(totals.values()), axis=1).ravel()
+    codes = np.tile(list(totals), len(starts))
+    own = None if groups is None else groups[starts].repeat(len(totals))
+    return summed_products(codes, amounts, len(totals) * starts.searchsorted(ends), own)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fourfold.core.class_methods import ClassReader
 from fourfold.core.reader import Ends, Purpose
-from fourfold.errors import FourfoldError, option
+from fourfold.errors import FourfoldError
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.kinds.spans.settings import SpanSettings
@@ -121,11 +121,6 @@ class SpanReader(ClassReader[SpanTally]):
         sources = {name: self._source(name) for name in names}
         return {name: reader.by_group([own])[own] for name, (reader, own) in sources.items()}
 
-    def lacks_for_interval(self, name: MetricName) -> str:
-        if name.metric.name == "invalid_rate":
-            return f"it was not kept by sentence. Count with {option('cluster')} to get one"
-        return super().lacks_for_interval(name)
-
     def independent_interval(self, name: MetricName, level: float, seed: int = 0) -> Ends:
         reader, name = self._source(name)
         value, least = reader.estimate(name), reader.independent_interval(name, level, seed)
@@ -133,10 +128,9 @@ class SpanReader(ClassReader[SpanTally]):
         sentences = int(products.rows[-1:].sum())
         if reader is self.tokens:
             tp, _, fn, _ = (x.sum(keepdims=True) for x in reader.table.counts.exact)
-            counts, places = ClassCounts(tp, 0 * tp, fn, 0 * tp), np.zeros(1, np.int64)
-            spread = linearised(
-                named("recall", average="micro"), counts, 0, places, products, sentences
-            )
+            invalid = (tp + fn) * reader.estimate(named("invalid_rate")).value
+            counts, places = ClassCounts(tp, invalid, fn, 0 * tp), np.zeros(1, np.int64)
+            spread = linearised(name, counts, 0, places, products, sentences)
         else:
             counts = reader.table.counts_of(np.arange(len(self.header.labels)))
             at = None if name.average else int(chosen_class(name, reader.classes)[0])

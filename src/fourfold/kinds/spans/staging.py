@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fourfold.counting.validator import LabelValidator, MissingScore
-from fourfold.errors import FourfoldError, RowError, listed, option, shown
+from fourfold.errors import FourfoldError, RowError, listed, option, shown, warn
 from fourfold.inputs.arrays import Array
 from fourfold.inputs.columns import Column, GivenColumns, cut_evenly, key_columns
 from fourfold.inputs.label_sets import distinct
@@ -236,12 +236,13 @@ def _tables(
     if not len(truth):
         return {}
     places, fates, tags = _entities(header, truth, pred, ends)
+    is_invalid = pred == header.labels.index(None) if None in header.labels else None
     firsts = places.compress(fates <= kernels.MISTYPED)
     tables = {
         "tokens": cells(slice(None), truth, pred),
         "aligned": cells(firsts, truth.take(firsts), pred.take(firsts)),
         "products": products_of_entities(places, fates, tags, ends, groups, weights),
-        "token_products": products_of_tokens(truth != pred, ends, groups, weights),
+        "token_products": products_of_tokens(truth != pred, is_invalid, ends, groups, weights),
     }
     for name, fate in _UNMATCHED.items():
         chosen = np.flatnonzero(fates == fate)
@@ -267,6 +268,14 @@ def _entities(header: Header, truth: Array, pred: Array, ends: Array) -> Array:
     rules = is_start, np.array(roles, np.uint8), types, scheme.needs_end
     ours, theirs = np.empty((2, 2, len(truth) + 1), np.int32)
     count = kernels.find_entities(truth, *rules, ours)
+    if strict := header.settings.scheme:
+        in_entities = (ours[1, :count] - ours[0, :count]).sum() + count
+        if in_entities < np.count_nonzero(np.array(roles, bool).take(truth)):
+            warn(
+                f"Some true tags break {strict}, so their entities are left out of the truth, "
+                f"which can flatter the model. Choose the truth's own {option('scheme')}, or leave "
+                "that out for the lenient rules, which also read IOB1 and IOE1."
+            )
     others = kernels.find_entities(pred, *rules, theirs)
     listed = np.empty((3, count + others), np.int32)
     size = kernels.match_entities(ours, count, theirs, others, truth, pred, types, listed)
