@@ -217,6 +217,9 @@ def test_the_command(words, tmp_path, write):
     for form in ("text", "csv", "markdown"):
         assert "estimat" in run(*flags, "--format", form).stdout
     assert run(*flags, "--require", "f1 > 0").exit_code == 2
+    assert "an estimate has none. Leave out --cluster" in run(*flags, "--cluster", "shop").stderr
+    with pytest.raises(ff.FourfoldError, match="Leave out cluster="):
+        ff.EstimatingCounter(words).update(scores=scores, cluster=range(60))
     daily = run_json(*flags, "--time", "at", "--every", "day")["groups"]
     assert daily[1]["key"] == {"at": "2026-03-02"}
     assert daily[1]["metrics"] == estimated(words, scores=scores[30:]).to_dict()["metrics"]

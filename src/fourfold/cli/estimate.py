@@ -10,7 +10,7 @@ from fourfold.cli.progress import progress_bar
 from fourfold.errors import FourfoldError
 from fourfold.options.flag import Flag
 
-_NEED_LABELS = ("truth", "truth_file", "on", "unmatched", "duplicates", "invalid", "cluster")
+_NEED_LABELS = ("truth", "truth_file", "on", "unmatched", "duplicates", "invalid")
 
 
 @command(file_flags("estimating", without=_NEED_LABELS))
@@ -25,7 +25,7 @@ def estimate_command(
     """Estimate metrics from scores, before any label has come.
 
     It assumes that a score means what it did in the baseline, which `eval --save` writes.
-    An estimate has no interval and passes no gate, so --interval, --require and
+    An estimate has no interval and passes no gate, so --interval, --cluster, --require and
     --choose-threshold are refused.
 
     `fourfold estimate today.csv --scores score --baseline test.fourfold`
@@ -33,6 +33,7 @@ def estimate_command(
     from fourfold.files.driver import evaluate_request
     from fourfold.io.request import Request
     from fourfold.kinds.estimating.calibration import Calibration, checked_baseline
+    from fourfold.kinds.estimating.counter import refuse_clusters
     from fourfold.kinds.estimating.options import EstimatingOptions
     from fourfold.options.signatures import parameters_of
 
@@ -46,6 +47,7 @@ def estimate_command(
             "An estimate has no interval and passes no gate. Leave out --interval, --require and "
             "--choose-threshold, or use fourfold eval once the labels have come."
         )
+    refuse_clusters(options.get("cluster"))
     check_output(output, [*files, str(baseline)])
     labelled = checked_baseline(baseline)
     own = {name: options.pop(name) for name in parameters_of(EstimatingOptions) if name in options}

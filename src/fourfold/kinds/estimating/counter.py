@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from fourfold.core.counter import BaseCounter, Kind
-from fourfold.errors import RowError, option, warn
+from fourfold.errors import FourfoldError, RowError, option, warn
 from fourfold.inputs.columns import GivenColumns
 from fourfold.inputs.single_row import as_batch, naming_no_row
 from fourfold.kinds.confusion.accumulator import ConfusionAccumulator
@@ -50,6 +50,14 @@ class EstimatingAccumulator(ConfusionAccumulator):
 
     def freeze(self) -> EstimatingTally:
         return EstimatingTally.of(super().freeze(), self.settings)
+
+
+def refuse_clusters(cluster: object) -> None:
+    if cluster is not None:
+        raise FourfoldError(
+            "Clusters change only intervals, and an estimate has none. Leave out "
+            f"{option('cluster')}."
+        )
 
 
 KIND: Kind[Any, EstimatingSnapshot] = Kind(
@@ -106,7 +114,15 @@ class EstimatingCounter(BaseCounter[EstimatingTally, EstimatingSnapshot]):
         )
         super().__init__(options)
 
-    def update(self, *, scores: Any, pred: Any = None, weights: Any = None, by: Any = None) -> None:
+    def update(
+        self,
+        *,
+        scores: Any,
+        pred: Any = None,
+        weights: Any = None,
+        by: Any = None,
+        cluster: Any = None,
+    ) -> None:
         """Count a batch: all of it or, on a FourfoldError, none of it.
 
         Args:
@@ -114,10 +130,21 @@ class EstimatingCounter(BaseCounter[EstimatingTally, EstimatingSnapshot]):
             pred: The predicted labels. Left out, they come from `scores`.
             weights: A weight for each row.
             by: A group key for each row, or a dict of several such columns.
+            cluster: Refused, since clusters change only intervals and an estimate has none.
         """
+        refuse_clusters(cluster)
         self._count(GivenColumns(None, pred, scores, weights, by))
 
-    def add(self, *, score: Any, pred: Any = None, weight: Any = None, by: Any = None) -> None:
+    def add(
+        self,
+        *,
+        score: Any,
+        pred: Any = None,
+        weight: Any = None,
+        by: Any = None,
+        cluster: Any = None,
+    ) -> None:
         """Count one row."""
+        refuse_clusters(cluster)
         with naming_no_row():
             self._count(as_batch(GivenColumns(None, pred, score, weight, by)))
