@@ -76,6 +76,36 @@ def test_scores_words_skipped_rows_and_filters(frame):
     assert found and found == ff.find_slices(frame[100:], "y", "p", **options)
 
 
+def test_weights_weigh_values_and_equal_ones_change_nothing(frame, tmp_path):
+    among = ["country", "os"]
+    plain = ff.find_slices(frame, "y", "p", among=among, cluster="user_id")
+    equal = ff.find_slices(
+        frame.assign(w=0.3), "y", "p", among=among, weights="w", cluster="user_id"
+    )
+    assert [x.q_value for x in equal] == pytest.approx([x.q_value for x in plain], rel=1e-6, abs=0)
+    weighed = frame.assign(w=(frame.age % 5) * (1 + 2.0 * frame.y))
+    for number, part in enumerate((weighed[weighed.w == 0], weighed[:500], weighed[500:])):
+        part.to_csv(tmp_path / f"{number}.csv", index=False)
+    flags = ["--truth", "y", "--pred", "p", "--weights", "w", "--among", "country,os"]
+    found = run_json("slices", tmp_path, *flags)["slices"][0]
+    rows = weighed.query("country == 'BR' and os == 'android' and w > 0")
+    assert (found["key"], found["rows"]) == ({"country": "BR", "os": "android"}, len(rows))
+    assert found["value"] == pytest.approx(np.average(rows.y == rows.p, weights=rows.w))
+
+
+def test_one_heavy_mistake_is_no_weak_slice():
+    at = np.arange(4_000)
+    rows = {"town": at // 400, "y": 0 * at, "p": at % 10 == 0, "w": np.where(at, 1, 200)}
+    assert ff.find_slices(rows, "y", "p", weights="w") == []
+
+
+def test_codes_with_leading_zeros_are_not_banded(tmp_path):
+    at = np.arange(4_000)
+    rows = pd.DataFrame({"shop": [f"{x:03}" for x in at % 40], "y": 0, "p": 1 * (at % 40 == 7)})
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    assert [x.key for x in ff.find_slices(path, "y", "p")] == [{"shop": "007"}]
+
+
 def test_one_unlucky_user_is_no_weak_slice():
     users = np.arange(40).repeat(100)
     rows = {
@@ -94,7 +124,7 @@ def test_one_unlucky_user_is_no_weak_slice():
         ({"metric": "f1.macro"}, "share of rows"),
         ({"among": "text"}, "over 256 values"),
         ({"among": "nowhere"}, "no column 'nowhere'"),
-        ({"weights": "age"}, "no weights"),
+        ({"weights": "balance"}, "weight"),
         ({"level": 95}, "between 0 and 1"),
     ],
 )

@@ -115,7 +115,7 @@ SAMPLED = {
     ),
     "100 sentences of 30 tokens": (SPANS, people.items(30, 5), 100, "f1 recall[PER] accuracy"),
     "40 weighted images": (
-        MASKS, people.items(200, 3, sigma=0.5), 40, "image_dice.macro iou.macro accuracy",
+        MASKS, people.items(200, 3, sigma=0.5), 40, "image_dice.macro iou.macro accuracy mcc kappa",
     ),
     "Two models, 1,000 rows": (PAIRED, people.two_classes(models=2), 1_000, OF_PAIRS),
     "Two models, 20 positives": (PAIRED, people.two_classes(1, 0.1, models=2), 200, OF_PAIRS),
@@ -164,13 +164,24 @@ def delong(truth, a, b):
     return gains[0].mean(), sum(x.var(ddof=1) / len(x) for x in gains) ** 0.5
 
 
-def slice_findings(planted, samples, random, rows_a_user=1):
+SLICE_WEIGHTS = (
+    lambda random, is_wrong: random.lognormal(0, 1, len(is_wrong)),
+    lambda random, is_wrong: 1 + 19 * is_wrong,
+    lambda random, is_wrong: 20 - 19 * is_wrong,
+    lambda random, is_wrong: 1 + 49 * (random.random(len(is_wrong)) < 0.1 - 0.08 * is_wrong),
+)
+
+
+def slice_findings(planted, samples, random, rows_a_user=1, weigh=None):
     """The share of false discoveries, how often both planted ones are found, and how many are."""
     found, among = [], [f"c{at}" for at in range(10)]
     cluster = "user" if rows_a_user > 1 else None
     for _ in range(samples):
         rows = people.profiles(random, 20_000, planted, rows_a_user)
-        keys = [x.key for x in ff.find_slices(rows, "y", "p", among=among, cluster=cluster)]
+        options = {"among": among, "cluster": cluster}
+        if weigh:
+            rows["w"], options["weights"] = weigh(random, rows["y"] != rows["p"]), "w"
+        keys = [x.key for x in ff.find_slices(rows, "y", "p", **options)]
         # A slice within a planted one is weak too, and so is a column that holds the planted pair.
         real = [x for x in keys if {("c1", 0), ("c2", 1), ("c6", 2)} & x.items()] * planted
         both = {"c1": 0} in keys and {"c2": 1, "c6": 2} in keys
@@ -227,6 +238,11 @@ def table(samples):
     add(f"Both planted slices are found, in a list of {length:.1f}", [both])
     null = [slice_findings(False, samples // 5, random, rows)[0] for rows in (1, 20)]
     add("A slice is found where none is weak, with clusters and without", null, max)
+    random = np.random.default_rng(1)
+    null = [slice_findings(False, samples // 5, random, weigh=x)[0] for x in SLICE_WEIGHTS]
+    add("A slice is found where none is weak, with weights", null, max)
+    both = slice_findings(True, samples // 5, random, weigh=SLICE_WEIGHTS[0])[1]
+    add("Both planted slices are found, with lognormal weights", [both])
     return "\n".join(lines)
 
 

@@ -28,7 +28,7 @@ class SearchFlags:
     format: Format = "text"
 
 
-@command(file_flags("confusion", without=["weights", "flatten", "class_axis"]))
+@command(file_flags("confusion", without=["flatten", "class_axis"]))
 def slices_command(*, files: Sources = None, options: dict[str, Any], search: SearchFlags) -> None:
     """Find where the model is weak, among single columns and pairs of them.
 

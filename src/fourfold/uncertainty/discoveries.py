@@ -35,6 +35,27 @@ def excess_p_values(errors: Array, trials: Array, all_errors: Array, all_trials:
     return found
 
 
+def weighted_p_values(part: Array, whole: Array) -> Array:
+    """The same test, with the part and the rest each as the equal rows that would vary as much.
+
+    Each has errors and trials three times: as rows, as weights, and as their squares.
+    """
+
+    def errors_and_successes(sums: Array) -> Array:
+        return np.diff(sums.reshape(3, 2, -1), axis=1, prepend=0)
+
+    _, all_weights, all_squares = errors_and_successes(whole)
+    shares, sides = ratio(all_weights, all_weights.sum(axis=0)), []
+    usual = ratio(all_squares, all_weights)
+    for rows, weights, squares in map(errors_and_successes, (part, whole - part)):
+        # Errors and successes may weigh differently, as when one class was sampled more thinly.
+        # One more row of each, of the usual weight, allows for heavy ones that were not drawn.
+        typical = ratio(squares + usual**2, weights + usual)
+        equal = np.nan_to_num(ratio(weights * (rows > 0), (shares[::-1] * typical).sum(axis=0)))
+        sides.append(np.rint(equal.clip(0)).cumsum(axis=0))
+    return excess_p_values(*sides[0], *(sides[0] + sides[1]))
+
+
 def q_values(p_values: Array) -> Array:
     """Benjamini and Hochberg's: the share of false discoveries at which each would be one."""
     found, tested = np.full(len(p_values), np.nan), np.flatnonzero(~np.isnan(p_values))

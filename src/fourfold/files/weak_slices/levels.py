@@ -1,6 +1,7 @@
 """The levels of one column, which depend on the set of its values and not on their order."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,6 +72,8 @@ class Levels:
     def finished(self, trials: Array) -> tuple[list[KeyPart], Array]:
         """What slices are of, in order, and the place there of each level."""
         numbers, keys = self.numbers(), list(self.keys)
+        if self.untyped and any(re.match("0[0-9]", str(key)) for key in keys):
+            numbers = None  # Codes such as 007 are no amounts.
         if numbers is not None and (self.step or len(np.unique(numbers)) > _MOST_PLAIN_NUMBERS):
             return _banded(numbers, trials)
         if self.untyped:

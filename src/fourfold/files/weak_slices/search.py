@@ -16,7 +16,8 @@ from fourfold.files.weak_slices.levels import Levels, levels_of
 from fourfold.files.weak_slices.outcomes import outcomes_of, require_share
 from fourfold.files.weak_slices.tables import OUTCOMES, SKIPPED, SliceTables
 from fourfold.files.weak_slices.testing import Discovery, discoveries
-from fourfold.inputs.columns import CLUSTER
+from fourfold.inputs.columns import CLUSTER, Column
+from fourfold.inputs.row_rules import read_weights
 from fourfold.io.columns import looks_like_id
 from fourfold.io.request import Request, names_in
 from fourfold.io.rows import ColumnBatch, Progress
@@ -73,8 +74,8 @@ def search_slices(
 ) -> SliceSearch:
     name, level = parse_name(metric), checked_level(level)
     require_share(name)
-    if request.kind != "confusion" or request.weights is not None or request.holds_arrays:
-        raise FourfoldError("Slices are found among rows that have one label each, and no weights.")
+    if request.kind != "confusion" or request.holds_arrays:
+        raise FourfoldError("Slices are found among rows that have one label each.")
     with opened(source, request) as counter:
         roles = _SliceRoles(counter, names_in(among, "among"), name)
         counter.roles.tell_choices()
@@ -133,6 +134,11 @@ class _SliceRoles(ConfusionRoles):
         given = given._replace(by=None if buckets is None else {CLUSTER: buckets})
         validator = LabelValidator(settings, accumulator.limits, rules)
         accumulator.commit(stage_slices(given, validator, 1, accumulator.layout, visit))
+        weights = None
+        if given.weights is not None:
+            weights = read_weights(Column(given.weights, "weights"), 0, len(batch))
+            # A row of no weight would leave no cell, and a table must have one.
+            weights = np.where(outcomes == SKIPPED, 1, weights.astype(np.float64))
         if buckets is not None:
             outcomes += OUTCOMES * buckets
         arrays = self.plan.columns(batch, "among") | self.plan.columns(batch, "by")
@@ -140,7 +146,7 @@ class _SliceRoles(ConfusionRoles):
             (known, outcomes) if known.unsuitable else levels_of(array, rules, known.step)
             for known, array in zip(self.tables.levels, arrays.values(), strict=True)
         ]
-        tables = SliceTables.of(columns, outcomes)
+        tables = SliceTables.of(columns, outcomes, weights)
         with self._lock:
             self.tables += tables
 
@@ -156,7 +162,7 @@ def _error_share(name: MetricName, tables: SliceTables, whole: float) -> float:
     cells = next(iter(tables.tables.values()), None)
     if cells is None or math.isnan(whole):
         return 0.0
-    successes, errors = np.bincount(cells.group % OUTCOMES, cells.rows, OUTCOMES)[:2].tolist()
+    successes, errors = np.bincount(cells.group % OUTCOMES, cells.amounts, OUTCOMES)[:2].tolist()
     if not errors + successes or not math.isclose(_value(name, errors, errors + successes), whole):
         raise FourfoldError(
             "Some labels differ only in how they spell a number, so rows cannot be told right from "

@@ -23,7 +23,9 @@ class SliceTables:
     """For two suitable columns, or one twice. A group is OUTCOMES * bucket + outcome."""
 
     @classmethod
-    def of(cls, columns: Sequence[tuple[Levels, Array]], outcomes: Array) -> "SliceTables":
+    def of(
+        cls, columns: Sequence[tuple[Levels, Array]], outcomes: Array, weights: Array | None
+    ) -> "SliceTables":
         def coded(codes: Array, count: int) -> Coded:
             return Coded(
                 codes.astype(np.uint16, copy=False), 0, max(count - 1, 1).bit_length(), list
@@ -32,9 +34,9 @@ class SliceTables:
         axes = {at: coded(y, len(x.keys)) for at, (x, y) in enumerate(columns) if not x.unsuitable}
         groups, tables = coded(outcomes, int(outcomes.max()) + 1), {}
         for first, second in combinations_with_replacement(axes, 2):
-            entries = reduce([axes[first], axes[second], groups], None, len(outcomes))
+            entries = reduce([axes[first], axes[second], groups], weights, len(outcomes))
             ours, theirs, group = entries.codes
-            tables[first, second] = Cells(pack(group, ours, theirs), entries.rows)
+            tables[first, second] = Cells(pack(group, ours, theirs), entries.rows, entries.weights)
         return cls([levels for levels, _ in columns], tables)
 
     def __add__(self, other: "SliceTables") -> "SliceTables":
@@ -43,20 +45,30 @@ class SliceTables:
         ]
         suitable, tables = [at for at, each in enumerate(joined) if not each[0].unsuitable], {}
         for pair in combinations_with_replacement(suitable, 2):
-            keys, rows = [], []
+            parts = []
             for side, part in enumerate((self, other)):
                 if (cells := part.tables.get(pair)) is not None:
                     ours, theirs = (joined[at][1:][side] for at in pair)
-                    keys.append(pack(cells.group, ours[cells.truth], theirs[cells.pred]))
-                    rows.append(cells.rows)
-            tables[pair] = Cells.collect(np.concatenate(keys), np.concatenate(rows))
+                    keys = pack(cells.group, ours[cells.truth], theirs[cells.pred])
+                    parts.append(cells.with_keys(keys))
+            tables[pair] = Cells.merged(parts) if len(parts) > 1 else parts[0].sorted()
         return SliceTables([each[0] for each in joined], tables)
 
     def dense(self, pair: tuple[int, int], places: Sequence[Array], buckets: int) -> Array:
-        """Errors, trials and rows, by bucket and by the places of both columns' levels."""
+        """By bucket and by the places of both columns' levels: errors, trials and rows.
+
+        With weights, there follow those of the errors and the trials, and then their squares.
+        """
         cells, (ours, theirs) = self.tables[pair], places
-        table = np.zeros((OUTCOMES, buckets, int(ours.max()) + 1, int(theirs.max()) + 1))
         bucket, outcome = np.divmod(cells.group, OUTCOMES)
-        np.add.at(table, (outcome, bucket, ours[cells.truth], theirs[cells.pred]), cells.rows)
-        trials = table[ERROR] + table[SUCCESS]
-        return np.stack([table[ERROR], trials, trials + table[NO_TRIAL]])
+
+        def totals(amounts: Array) -> list[Array]:
+            table = np.zeros((OUTCOMES, buckets, int(ours.max()) + 1, int(theirs.max()) + 1))
+            np.add.at(table, (outcome, bucket, ours[cells.truth], theirs[cells.pred]), amounts)
+            trials = table[ERROR] + table[SUCCESS]
+            return [table[ERROR], trials, trials + table[NO_TRIAL]]
+
+        found = totals(cells.rows)
+        if cells.squares is not None:
+            found += totals(cells.amounts)[:2] + totals(cells.squares)[:2]
+        return np.stack(found)

@@ -8,15 +8,21 @@ import numpy as np
 from fourfold.files.weak_slices.tables import OUTCOMES, SliceTables
 from fourfold.inputs.arrays import Array
 from fourfold.inputs.labels import KeyPart
-from fourfold.uncertainty.discoveries import clustered_p_values, excess_p_values, q_values
+from fourfold.uncertainty.discoveries import (
+    clustered_p_values,
+    excess_p_values,
+    q_values,
+    weighted_p_values,
+)
 
 _FEWEST_TRIALS = 30
 
 
 class Discovery(NamedTuple):
     key: dict[str, KeyPart]
-    errors: int
-    trials: int
+    errors: float
+    trials: float
+    """With weights, both are sums of them."""
     rows: int
     q_value: float
 
@@ -54,8 +60,8 @@ def discoveries(
             for at in np.flatnonzero(own <= risk):
                 parts = zip(dict.fromkeys(each.pair), each.places[at].tolist(), strict=False)
                 key = {columns[column]: finished[column][0][place] for column, place in parts}
-                errors, trials, rows = map(int, each.counts[:, at])
-                yield Discovery(key, errors, trials, rows, float(own[at]))
+                errors, trials = _amounts(each.counts)[:, at].tolist()
+                yield Discovery(key, errors, trials, int(each.counts[2, at]), float(own[at]))
 
     tested = sum(len(each.p_values) for family in families.values() for each in family)
     return [each for family in families.values() for each in chosen(family)], tested
@@ -67,7 +73,16 @@ def _tested(pair: tuple[int, int], table: Array, is_clustered: bool) -> _Tested:
     part, p_values = table[..., is_large], []
     for axes in [(2, 3)] if pair[0] == pair[1] else [(2, 3), (2,), (3,)]:
         parent = np.broadcast_to(table.sum(axis=axes, keepdims=True), table.shape)[..., is_large]
-        p_values.append(excess_p_values(*part[:2].sum(axis=1), *parent[:2].sum(axis=1)))
+        ours, theirs = part.sum(axis=1), parent.sum(axis=1)
+        if len(table) > 3:
+            p_values.append(weighted_p_values(*(np.delete(x, 2, axis=0) for x in (ours, theirs))))
+        else:
+            p_values.append(excess_p_values(*ours[:2], *theirs[:2]))
         if is_clustered:
-            p_values.append(clustered_p_values(part[:2], parent[:2]))
+            p_values.append(clustered_p_values(_amounts(part), _amounts(parent)))
     return _Tested(pair, np.argwhere(is_large), part.sum(axis=1), np.max(p_values, axis=0))
+
+
+def _amounts(table: Array) -> Array:
+    """The errors and the trials of a dense table, by weight if it has any."""
+    return table[3:5] if len(table) > 3 else table[:2]
