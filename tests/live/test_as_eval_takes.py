@@ -250,3 +250,29 @@ def test_labels_that_only_watch_takes_as_one_are_named_and_can_be_kept_apart(tmp
     assert "'1', '1.0' count as one" in joined.stderr
     totals = [json.loads(x.stdout.splitlines()[-1])["total"] for x in (joined, apart)]
     assert [total["metrics"]["accuracy"] for total in totals] == [1, 0.75]
+
+
+def test_a_stream_with_no_labels_at_all_is_estimated_and_resumes(tmp_path):
+    scores, counter = np.linspace(0, 1, 200), ff.ConfusionCounter(score_type="probability")
+    counter.update(np.random.default_rng(0).random(200) < scores, scores=scores)
+    counter.snapshot().save(baseline := tmp_path / "baseline")
+    lines = [json.dumps({"t": 1_767_225_600 + at, "s": x}) + "\n" for at, x in enumerate(scores)]
+    flags = ["watch", path := tmp_path / "events.jsonl", "--scores", "s", "--time", "t"]
+    flags += ["--score-type", "probability", "--until-end", "--format", "json"]
+    path.write_text("")
+    for extra, message in (
+        ([], "If the stream has none"),
+        (["--alert", "f1 < 0.9"], "The alert 'f1 < 0.9' needs labels"),
+        (["--baseline", baseline, "--label-wait", "1h"], "--label-wait needs labels"),
+    ):
+        assert message in run(*flags, *extra).stderr
+    flags += ["--baseline", baseline, "--state", tmp_path / "state", "--where", "s > 0.2"]
+    flags += ["--alert", "estimated f1 < 0.99", "--alert", "selection_rate > 0.6"]
+    for count in (42, 200):  # The clock still doubts the first two that pass the filter.
+        path.write_text("".join(lines[:count]))
+        result = run(*flags)
+    found, wanted = json.loads(result.stdout.splitlines()[-1]), ff.EstimatingCounter(baseline)
+    wanted.update(scores=scores[scores > 0.2])
+    assert found["estimated"]["metrics"]["f1"] == pytest.approx(wanted.snapshot().metric("f1"))
+    assert found["total"]["skipped"] == {"filtered": 40, "unlabelled": 160}
+    assert (found["pending"], len(found["alerts"]), result.stderr) == (0, 2, "")

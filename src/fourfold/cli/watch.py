@@ -21,6 +21,7 @@ from fourfold.options.signatures import parameters_of
 if TYPE_CHECKING:
     from fourfold.io.request import Request
     from fourfold.live.feeding.feed import Fields
+    from fourfold.live.settings import MonitorSettings
     from fourfold.live.watching import WatchLoop
 
 Text = str | None
@@ -156,6 +157,8 @@ def watch_command(
         check_answerable(str(metric), metric, settings)
     counting = Counting(settings, request.limits, request.threads, text_rules)
     checked = MonitorSettings.checked(monitoring, counting)
+    if all(fields.truth is None for _, fields in sources):
+        _check_without_truth(checked, monitoring, run)
     locked = LockedMonitorState(
         checked,
         output.alert,
@@ -192,6 +195,31 @@ def watch_command(
         write_atomically(run.html, monitor_page(locked, names).encode(errors="replace"))
 
 
+def _check_without_truth(settings: "MonitorSettings", given: MonitorOptions, run: RunFlags) -> None:
+    """With no labels there are still the estimate, the drift and the rules on predictions."""
+    if given.baseline is None and not settings.rules:
+        raise FourfoldError(
+            "Name the field of the labels with --truth. If the stream has none, give a --baseline "
+            "to estimate from, or an --alert on the predictions."
+        )
+    flags = {
+        "--label-wait": given.label_wait,
+        "--min-coverage": given.min_coverage,
+        "--ignore": settings.counting.settings.ignore,
+        "--save": run.save,
+    }
+    in_need = [flag for flag, value in flags.items() if value is not None]
+    in_need += [
+        f"The alert {rule.text!r}"
+        for rule in settings.rules
+        if rule.reads == "labels" and rule.subject != "drift"
+    ]
+    if in_need:
+        raise FourfoldError(
+            f"{in_need[0]} needs labels. Name their field with --truth, or leave it out."
+        )
+
+
 def _warn(message: str) -> None:
     tell("warning", message)
 
@@ -215,7 +243,10 @@ def _fields(source: str, request: "Request", flags: StreamFlags) -> "list[tuple[
         for given in (request.truth, request.pred, request.weights)
     )
     scores, by = tuple(names_in(request.scores)), tuple(dict.fromkeys(names_in(request.by)))
-    if truth is None or (pred is None and not scores):
+    needs_truth = (
+        flags.id is not None or flags.truth_file is not None or request.kind != "confusion"
+    )
+    if (truth is None and needs_truth) or (pred is None and not scores):
         raise FourfoldError(
             "Name the fields with --truth, and with --pred or --scores. In a stream they cannot be "
             "guessed, since its first events may lack them."

@@ -245,7 +245,7 @@ class WatchLoop:
                 state = self.locked.to_state() | {"streams": streams, "lead": self._lead}
                 if has_ended:
                     state.pop("unsent", None)  # They are about to be sent.
-                if any("uncounted" in x or "--where" in x["settings"] for x in streams):
+                if any(map(_needs_format_2, streams)):
                     state.setdefault("format", 2)
                 self._state.write(state)
                 self._saved_changes = changes
@@ -254,3 +254,9 @@ class WatchLoop:
             # However large the state, saving takes a fifth of the time at most.
             now = time.monotonic()
             self._save_due = now + max(self._save_seconds, 4 * (now - began))
+
+
+def _needs_format_2(stream: State) -> bool:
+    settings = stream["settings"]
+    has_no_labels = settings["--truth"] is None and settings["--id"] is None
+    return "uncounted" in stream or "--where" in settings or has_no_labels

@@ -255,7 +255,7 @@ class Feed:
         if names_matter:
             predicted = self._read_predictions(encoder, columns)
         if fields.id is None:
-            encoder.events.kinds[:] = PREDICTION | LABEL | NO_ID
+            encoder.events.kinds[:] = PREDICTION | NO_ID | (0 if fields.truth is None else LABEL)
             return
         if fields.truth is None or not predicts:
             labelled, predicted = np.full(size, not predicts), np.full(size, predicts)

@@ -10,7 +10,14 @@ from fourfold.errors import FourfoldError
 from fourfold.inputs.arrays import Array
 from fourfold.inputs.labels import Label
 from fourfold.io.times import NO_TIME
-from fourfold.live.late_labels.events import MISSING, PREDICTION, Codebook, CodedEvents, Interner
+from fourfold.live.late_labels.events import (
+    MISSING,
+    NO_ID,
+    PREDICTION,
+    Codebook,
+    CodedEvents,
+    Interner,
+)
 from fourfold.live.late_labels.join import UNDATED, IdJoin, JoinOutcome, by_pane, value_counts
 from fourfold.live.predictions import PredictionCounts
 from fourfold.live.windows.panes import Pane, WindowedCounts
@@ -42,6 +49,9 @@ class LateLabels:
         counts, panes = self._counts, self._panes_of(events) if panes is None else panes
         if not len(events):
             return
+        if events.kinds[0] == PREDICTION | NO_ID:
+            self._add_without_labels(events, panes)
+            return
         outcome = self.join.add(events, panes, self.pending)
         if counts.skipped["filtered"]:
             outcome = self.join.without_filtered(events, outcome)
@@ -53,8 +63,7 @@ class LateLabels:
         waiting, codes = Counter[int](), events.codes[taken, 0]
         for index, rows in by_pane(panes[taken]):
             waiting[index] = len(codes[rows])
-            counts.note_arrivals(index, waiting[index])
-            counts.pane(index).unlabelled.update(value_counts(codes[rows]))
+            self._note_unlabelled(index, codes[rows])
             if is_new and self._predictions:
                 self._count_predictions(index, events[taken[rows]])
         waiting.subtract(value_counts(self.join.panes_of(lapsed)))
@@ -70,6 +79,18 @@ class LateLabels:
                 counts.pane(index).pending += count
                 self.pending += count
         counts.skipped["orphan"] += self.join.expire(self.oldest)
+
+    def _add_without_labels(self, events: CodedEvents, panes: Ints) -> None:
+        """The predictions of a stream that has no labels at all, so that nothing need wait."""
+        self._counts.skipped["unlabelled"] += len(events)
+        for index, rows in by_pane(panes):
+            self._note_unlabelled(index, events.codes[rows, 0])
+            if self._predictions:
+                self._count_predictions(index, events[rows])
+
+    def _note_unlabelled(self, index: int, codes: Array) -> None:
+        self._counts.note_arrivals(index, len(codes))
+        self._counts.pane(index).unlabelled.update(value_counts(codes))
 
     def _panes_of(self, events: CodedEvents) -> Ints:
         head, spec = self._counts.head, self._counts.spec
