@@ -97,6 +97,8 @@ def test_one_heavy_mistake_is_no_weak_slice():
     at = np.arange(4_000)
     rows = {"town": at // 400, "y": 0 * at, "p": at % 10 == 0, "w": np.where(at, 1, 200)}
     assert ff.find_slices(rows, "y", "p", weights="w") == []
+    with pytest.raises(ff.FourfoldError, match="Rescale"):
+        ff.find_slices(rows | {"w": rows["w"] * 1e-200}, "y", "p", weights="w")
 
 
 def test_codes_with_leading_zeros_are_not_banded(tmp_path):

@@ -89,6 +89,8 @@ def search_slices(
                 f"it out of {option('among')}."
             )
         left_out |= {column: levels.unsuitable} if levels.unsuitable else {}
+    if not tally.row_cells.has_squares:
+        raise FourfoldError("Some weights lie beyond 1e±140, too far out to test. Rescale them.")
     whole = reader.estimate(name).value
     found, tested = discoveries(tables, roles.among, 1 - level, reader.is_clustered)
     share = _error_share(name, tables, whole)
