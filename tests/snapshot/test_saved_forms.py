@@ -2,9 +2,10 @@
 
 import json
 import pickle
+import shutil
 
 import pytest
-from support.saved_forms import FOLDER, KINDS, KINDS_BY_FORMAT, baseline
+from support.saved_forms import FOLDER, KINDS, KINDS_BY_FORMAT, baseline, unlabelled_watch
 
 import fourfold as ff
 from fourfold.storage.container import FORMAT
@@ -12,6 +13,7 @@ from fourfold.storage.container import FORMAT
 COUNTERS = {
     "answers": ff.ConfusionCounter,
     "spans": ff.SpanCounter,
+    "invalid_spans": ff.SpanCounter,
     "segmentation": ff.SegmentationCounter,
     "clusters": ff.ConfusionCounter,
     "periods": ff.ConfusionCounter,
@@ -163,3 +165,19 @@ def test_the_monitors_of_format_2(resumed):
     assert monitor.labelled().matrix.tolist() == [[1, 1], [0, 1]]
     monitor = resumed("multilabel_monitor")
     assert (monitor.snapshot().metric("f1.micro"), monitor.total().rows) == (4 / 5, 3)
+
+
+@formats_of("invalid_spans")
+def test_invalid_tags_keep_their_interval(loaded):
+    found, counted = loaded("invalid_spans"), KINDS["invalid_spans"]().snapshot()
+    assert found.metric("invalid_rate") == 0.25
+    assert found.interval("invalid_rate") == pytest.approx(counted.interval("invalid_rate"))
+
+
+def test_a_filtered_watch_without_labels_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copyfile(FOLDER / "format-2" / "watch.state", "state")
+    assert ff.Monitor.load("state").estimate().rows == 18
+    found = unlabelled_watch(48)
+    assert found["total"]["skipped"] == {"filtered": 12, "unlabelled": 36}
+    assert found["estimated"]["metrics"]["precision"] == pytest.approx(0.75)

@@ -1,16 +1,23 @@
-"""What the files in tests/snapshot/saved hold. Run this file to add those of a new format."""
+"""What the files in tests/snapshot/saved hold.
 
+Run `PYTHONPATH=tests python -m support.saved_forms` to add those of a new format.
+"""
+
+import contextlib
 import json
 import pickle
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
+from support.released_forms import succeed
 
 import fourfold as ff
 from fourfold.kinds.paired import tally as paired_tally
 from fourfold.storage.container import FORMAT
 
-FOLDER = Path(__file__).parents[1] / "snapshot" / "saved"
+FOLDER = Path(__file__).resolve().parents[1] / "snapshot" / "saved"
 
 
 def confusion():
@@ -55,6 +62,12 @@ def answers():
 def spans():
     counter = ff.SpanCounter(scheme="IOB2", names=["O", "B-PER", "I-PER", "B-LOC"])
     counter.update([[1, 2, -100, 3], [1, 0, 3]], [[1, 0, 0, 3], [0, 3, 1]], by=["x", "y"])
+    return counter
+
+
+def invalid_spans():
+    counter = ff.SpanCounter(invalid="miss")
+    counter.update([["B-PER", "O"], ["O", "B-LOC"]], [["B-PER", None], ["O", "B-LOC"]])
     return counter
 
 
@@ -114,10 +127,21 @@ def multilabel_monitor():
     return monitor
 
 
+def unlabelled_watch(rows):
+    """The last line of a filtered run in the working folder, which keeps its state there."""
+    events = (f'{{"s": {0.75 if at % 3 else 0.25}, "n": {at % 4}}}\n' for at in range(rows))
+    Path("events.jsonl").write_text("".join(events))
+    baseline().save("baseline")
+    flags = ["--scores", "s", "--score-type", "probability", "--baseline", "baseline"]
+    flags += ["--where", "n > 0", "--window", "100", "--step", "10", "--state", "state"]
+    result = succeed("watch", "events.jsonl", *flags, "--until-end", "--format", "json")
+    return json.loads(result.stdout.splitlines()[-1])
+
+
 KINDS = {make.__name__: make for make in (confusion, paired, multilabel, monitor)}
 _LATER = (
     *(answers, spans, segmentation, clusters, paired_scores, periods),
-    *(estimating, estimating_monitor, multilabel_monitor),
+    *(estimating, estimating_monitor, multilabel_monitor, invalid_spans),
 )
 KINDS_BY_FORMAT = {1: list(KINDS), 2: ["paired", *(make.__name__ for make in _LATER)]}
 """A state is written in the lowest format that holds it, so a format need not have every kind."""
@@ -126,6 +150,10 @@ KINDS |= {make.__name__: make for make in _LATER}
 if __name__ == "__main__":
     folder = FOLDER / f"format-{FORMAT}"
     folder.mkdir(exist_ok=True)
+    if not (folder / "watch.state").exists():
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            unlabelled_watch(24)
+            shutil.copyfile("state", folder / "watch.state")
     # It would take millions of groups to outgrow format 1.
     paired_tally._MOST_FORMAT_1_GROUPS = 0
     for kind in KINDS_BY_FORMAT[FORMAT]:
