@@ -213,12 +213,18 @@ def test_a_bad_cell_is_no_fault_in_a_row_that_is_left_out(tmp_path):
     assert (found.rows, found.skipped) == (1, {"filtered": 2})
 
 
-def test_na_is_missing_in_text_unless_it_is_named(tmp_path):
-    path = written(tmp_path, "t.csv", "y,p,country\n1,1,NA\n0,0,BR\n0,1,PT\n1,0,\n")
-    assert chosen(path, "country in NA,BR")[0] == [[1, 0], [0, 1]]
-    assert chosen(path, "country != BR", not_missing="NA")[0] == [[0, 1], [0, 1]]
-    with pytest.warns(ff.FourfoldWarning, match="not_missing"):
-        assert chosen(path, "country != BR")[0] == [[0, 1], [0, 0]]
+@pytest.mark.parametrize("where", ["region != EU", "region not in EU,AS", "region > EU"])
+def test_na_is_a_name_beside_other_names_in_text_as_in_parquet(tmp_path, where):
+    path = written(tmp_path, "t.csv", "y,p,region\n1,1,NA\n0,0,EU\n0,1,SA\n1,0,\n")
+    rows = {"y": [1, 0, 0, 1], "p": [1, 0, 1, 0], "region": ["NA", "EU", "SA", None]}
+    pq.write_table(pa.table(rows), typed := tmp_path / "t.parquet")
+    with pytest.warns(ff.FourfoldWarning, match="'NA' as a name.*region is not missing"):
+        assert chosen(path, where)[0] == chosen(typed, where)[0] == [[0, 1], [0, 1]]
+    assert chosen(path, where, not_missing="NA")[0] == [[0, 1], [0, 1]]
+    assert chosen(path, "region in NA,EU")[0] == [[1, 0], [0, 1]]
+    with pytest.warns(ff.FourfoldWarning) as caught:
+        assert chosen(path, [where, "region is not missing"])[0] == [[0, 1], [0, 0]]
+    assert any("'NA' as a missing value" in str(x.message) for x in caught)
 
 
 @pytest.mark.parametrize("name", ["age>18", "a=b", "p >= 0.5", "logged in"])

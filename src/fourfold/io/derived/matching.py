@@ -132,21 +132,27 @@ def _text_matches(clause: Clause, column: Array, rules: CellRules) -> tuple[Flag
         is_met = np.asarray(getattr(pc, _ORDERS[clause.operator])(text, values[0]).fill_null(False))
     else:
         is_met = np.asarray(pc.is_in(text, values)) == (clause.operator == "=")
-    # A word that the clause names is no missing value, as Namibia's NA is not.
+    # A word that the clause names is no missing value. Nor is NA beside other names, such as EU.
     words = {""} | set(map(spell, rules.text.missing_words if rules.text else ()))
     words -= set(map(spell, clause.values))
+    if spell("NA") in words:
+        is_na = np.asarray(pc.is_in(text, arrow_strings([spell("NA").encode()])))
+        if not clause.has_missing:
+            words.remove(spell("NA"))
+            is_na = is_na & is_met
+        if is_na.any():
+            warn(_doubt_of_na(clause))
     is_missing = np.asarray(pc.is_in(text, arrow_strings([None, *(x.encode() for x in words)])))
-    if (
-        clause.values
-        and spell("NA") in words
-        and _fits(text.filter(is_met & is_missing), "(?i)^NA$").any()
-    ):
-        warn(
-            f"In the column {shown(clause.column)}, 'NA' stands for a missing value. If it is a "
-            f"name, set {option('not_missing', 'NA')}."
-        )
     is_fault = _fits(text, r"^[+-]?\.?[0-9]") if clause.orders and not clause.is_quoted else None
     return np.where(is_missing, clause.takes_missing, is_met), is_fault
+
+
+def _doubt_of_na(clause: Clause) -> str:
+    start, as_name = f"The filter {shown(clause.text)} takes 'NA' as", option("not_missing", "NA")
+    if clause.has_missing:
+        return f"{start} a missing value. If it is a name, set {as_name}."
+    without = option("where", f"{clause.column} is not missing")
+    return f"{start} a name. If it is one, set {as_name}. If it is a missing value, add {without}."
 
 
 def _fits(text: Array, pattern: str) -> Flags:
