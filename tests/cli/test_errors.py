@@ -157,3 +157,24 @@ def test_memory_does_not_grow_with_rows():
 
     peak(1)
     assert peak(40) < 1.2 * peak(10)
+
+
+@pytest.mark.parametrize("files", [["1.csv"], ["2.parquet"], ["1.csv", "2.parquet"]])
+@pytest.mark.parametrize("cell", [(), ("--cell", "cat,dog")])
+def test_each_group_lists_its_own_mistakes(frame, files, cell):
+    frame["shop"] = pd.array([10, 2, None] * 300, "Int64")
+    frame["band"] = np.where(frame.sure < 0.6, "<0.6", ">=0.6")
+    parts = {"1.csv": frame[:400], "2.parquet": frame[400:]}
+    parts["1.csv"].to_csv("1.csv", index=False)
+    parts["2.parquet"].to_parquet("2.parquet")
+    flags = ("--truth", "y", "--pred", "p", "--by", "shop", "--by", "sure:0.6", "--top", 1, *cell)
+    found = run_json("errors", *files, *flags, "--show", "id", "--rows", 3)["cells"]
+    keys = [(shop, band) for shop in (2, 10, None) for band in ("<0.6", ">=0.6")]
+    assert [(x["group"]["shop"], x["group"]["sure"]) for x in found] == keys
+    wrong = pd.concat(parts[name] for name in files).query("y != p").fillna({"shop": 0})
+    for (shop, band), each in zip(keys, found, strict=True):
+        own = wrong[(wrong.shop == (shop or 0)) & (wrong.band == band)]
+        rows = own[(own.y == each["truth"]) & (own.p == each["pred"])]
+        assert each["count"] == len(rows)
+        assert cell or len(rows) == own.value_counts(["y", "p"]).max()
+        assert [int(row["columns"]["id"]) for row in each["rows"]] == rows.id[:3].tolist()

@@ -26,7 +26,7 @@ class ListingFlags:
     format: Format = "text"
 
 
-_NOT_FOR_ROWS = ("weights", "by", "cluster", "flatten", "class_axis", "time", "every")
+_NOT_FOR_ROWS = ("weights", "cluster", "flatten", "class_axis", "time", "every")
 
 
 @command(file_flags("confusion", without=_NOT_FOR_ROWS))

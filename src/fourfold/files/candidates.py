@@ -1,6 +1,6 @@
 """Of one batch, the most confident rows of each cell."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from fourfold.core.roles import ColumnRoles
 from fourfold.counting.validator import LabelValidator
 from fourfold.errors import FourfoldError, option
+from fourfold.inputs.labels import GroupKey
 from fourfold.inputs.scores import Scores, rows_of
+from fourfold.io.plan import Plan
 from fourfold.io.row_labels import only_column, row_labels
 from fourfold.io.rows import ColumnBatch
 from fourfold.io.table import Array
@@ -20,7 +22,7 @@ from fourfold.kinds.confusion.staging.predicting import decide
 from fourfold.kinds.confusion.tally import ConfusionTally
 from fourfold.metrics.classes import Classes
 from fourfold.present.mistakes import Row
-from fourfold.tally.cells import Ints
+from fourfold.tally.cells import Ints, pack
 from fourfold.tally.settings import ScoreLayout, Settings
 from fourfold.tally.sums import Floats
 
@@ -31,16 +33,19 @@ class Candidates(NamedTuple):
     pred: Ints
     pred_labels: Sequence[object] | None
     """None where `pred` holds positions among the scored classes."""
+    group: Ints
+    group_keys: Sequence[GroupKey]
     columns: list[Array]
     """The fields of a `Row`, which end with the columns to show."""
 
-    def positions(self, reader: ConfusionReader) -> tuple[Ints, Ints]:
-        """Each row's truth and prediction among the labels of the whole, or -1."""
+    def cells(self, reader: ConfusionReader, group_code: Callable[[GroupKey], int]) -> Ints:
+        """The key of each row's cell in the whole, which is negative for a row that has none."""
         layout, classes = reader.header.layout, reader.classes
         preds = self.pred_labels or list(layout.classes if layout else ())
         places = _places(preds, classes)
         places[places < 0] = -1 if classes.invalid is None else classes.invalid
-        return _places(self.truth_labels, classes)[self.truth], places[self.pred]
+        group = np.array([group_code(key) for key in self.group_keys], np.int64)[self.group]
+        return pack(group, _places(self.truth_labels, classes)[self.truth], places[self.pred])
 
     def rows(self, chosen: Ints) -> list[Row]:
         each = zip(*(column.take(chosen).to_pylist() for column in self.columns), strict=True)
@@ -95,7 +100,8 @@ def candidates(
     if pred_labels is not None and not hits:
         places = {label: code for code, label in enumerate(truth_labels)}
         kept &= np.array([places.get(label, -1) for label in pred_labels])[pred] != truth
-    chosen = _best(batch, np.flatnonzero(kept), truth << 32 | pred, confidence, most)
+    group, keys = _row_groups(plan, batch)
+    chosen = _best(batch, np.flatnonzero(kept), pack(group, truth, pred), confidence, most)
     columns = [
         batch.columns["file"],
         batch.columns["row"],
@@ -104,7 +110,19 @@ def candidates(
     columns += plan.columns(batch, "show").values()
     # Without a dictionary, the chosen rows do not hold on to the others' text.
     columns = [without_dictionary(takeable(column).take(chosen)) for column in columns]
-    return Candidates(truth[chosen], truth_labels, pred[chosen], pred_labels, columns)
+    return Candidates(
+        truth[chosen], truth_labels, pred[chosen], pred_labels, group[chosen], keys, columns
+    )
+
+
+def _row_groups(plan: Plan, batch: ColumnBatch) -> tuple[Ints, list[GroupKey]]:
+    """Each row's code, and each code's key. Without `by`, the one key is empty."""
+    group, keys = np.zeros(len(batch), np.int64), list[GroupKey]([()])
+    for column in plan.columns(batch, "by").values():
+        codes, parts = row_labels(column, plan.text_rules)
+        pairs, group = np.unique(group * len(parts) + codes, return_inverse=True)
+        keys = [(*keys[x // len(parts)], parts[x % len(parts)]) for x in pairs.tolist()]
+    return group, keys
 
 
 def _sureness(

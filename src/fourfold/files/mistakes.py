@@ -8,7 +8,7 @@ import heapq
 import pickle
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, cast
 
@@ -17,21 +17,22 @@ import numpy as np
 from fourfold.errors import FourfoldError, listed
 from fourfold.files.candidates import Candidates, candidates
 from fourfold.files.driver import opened
-from fourfold.inputs.labels import Label
-from fourfold.inputs.spelling import TextLabelRules
+from fourfold.inputs.labels import GroupKey, Label
+from fourfold.inputs.spelling import TextLabelRules, parse_flag
 from fourfold.io.request import Request
 from fourfold.io.rows import ColumnBatch, Progress
 from fourfold.io.table import ColumnType
 from fourfold.kinds.confusion.accumulator import ConfusionAccumulator
 from fourfold.kinds.confusion.reader import ConfusionReader
 from fourfold.present.mistakes import CellRows, Mistakes, Row
+from fourfold.tally.cells import GROUP_SHIFT, pack, unpack
 from fourfold.tally.settings import whole_number
 
 
 @dataclass(frozen=True)
 class MistakeQuery:
     cells: Sequence[Sequence[str]] = ()
-    """(truth, prediction) pairs. With none, the `top` commonest mistakes."""
+    """(truth, prediction) pairs. With none, the `top` commonest mistakes of each group."""
     top: int = 5
     rows: int = 10
     """The most to list for each cell."""
@@ -65,17 +66,17 @@ def find_mistakes(
         counter.roles.warn_of_slips(tally := counter.count(progress, keep_candidates))
         reader = ConfusionReader(tally)
         cells = _chosen_cells(reader, wanted, request.fold_case)
-        found: dict[tuple[int, int], list[Row]] = {cell: [] for cell in cells}
+        found: dict[int, list[Row]] = {cell: [] for cell in cells}
+        group_code = _group_finder(reader.header.groups or [()])
         for part in _stored(waiting):
-            truth, pred = part.positions(reader)
-            size = len(reader.header.labels)
-            keys = np.where((truth < 0) | (pred < 0), -1, truth * size + pred)
-            for key in np.intersect1d(keys, [at * size + to for at, to in cells]).tolist():
-                rows = found[divmod(key, size)]
+            keys = part.cells(reader, group_code)
+            for key in np.intersect1d(keys, list(cells)).tolist():
+                rows = found[key]
                 rows += part.rows(np.flatnonzero(keys == key))
                 if len(rows) > 2 * wanted.rows:
                     rows[:] = heapq.nsmallest(wanted.rows, rows, Row.order)
     labels, table = cast("tuple[Label, ...]", reader.header.labels), reader.table
+    header, places = reader.header, unpack(np.array(list(cells), np.int64))
     return Mistakes(
         reader.rows,
         dict(reader.header.skipped),
@@ -88,10 +89,12 @@ def find_mistakes(
                 cast("Label", settings.name_of(labels[truth])),
                 cast("Label", settings.name_of(labels[pred])),
                 count,
-                heapq.nsmallest(min(wanted.rows, count), found[truth, pred], Row.order),
+                heapq.nsmallest(min(wanted.rows, count), found[cell], Row.order),
+                header.named_key(header.groups[group]) if header.by else {},
             )
-            for (truth, pred), count in cells.items()
+            for (cell, count), group, truth, pred in zip(cells.items(), *places, strict=True)
         ],
+        plan.names("by"),
     )
 
 
@@ -102,21 +105,33 @@ def _stored(waiting: IO[bytes]) -> Iterator[Candidates]:
         yield pickle.load(waiting)
 
 
-def _chosen_cells(
-    reader: ConfusionReader, wanted: MistakeQuery, fold_case: bool
-) -> dict[tuple[int, int], int]:
-    """The count of each cell, by the positions of its labels."""
+def _group_finder(groups: Sequence[GroupKey]) -> Callable[[GroupKey], int]:
+    """For a batch's key, the code of its group or -1. The whole has typed a text file's keys."""
+    codes = {key: code for code, key in enumerate(groups)}
+    columns = [set(parts) for parts in zip(*groups, strict=True)]
+
+    def code_of(key: GroupKey) -> int:
+        pairs = zip(key, columns, strict=False)
+        typed = (parse_flag(x) if isinstance(x, str) and x not in own else x for x, own in pairs)
+        return codes.get(tuple(typed), -1)
+
+    return code_of
+
+
+def _chosen_cells(reader: ConfusionReader, wanted: MistakeQuery, fold_case: bool) -> dict[int, int]:
+    """The count of each cell that is to be listed, by its key, group after group."""
     if not reader.rows:
         return {}
     position, cells = reader.classes.position, reader.tally.cells
     if not wanted.cells:
-        worst = reader.most_confused(wanted.top)
-        place = reader.header.labels.index
-        return {(place(truth), place(pred)): int(count) for truth, pred, count in worst}
+        wrong = np.flatnonzero(cells.truth != cells.pred)
+        wrong = wrong[np.lexsort((-cells.rows[wrong], cells.group[wrong]))]
+        groups = cells.group[wrong]
+        worst = wrong[np.arange(len(wrong)) - np.searchsorted(groups, groups) < wanted.top]
+        return dict(zip(cells.keys[worst].tolist(), cells.rows[worst].tolist(), strict=True))
     clean = TextLabelRules(frozenset(), fold_case).clean
-    pairs = [(position(clean(truth)), position(clean(pred))) for truth, pred in wanted.cells]
-    return {
-        (truth, pred): int(cells.rows[(cells.truth == truth) & (cells.pred == pred)].sum())
-        for truth, pred in pairs
-        if min(truth, pred) >= 0
-    }
+    pairs = np.array([[position(clean(label)) for label in cell] for cell in wanted.cells])
+    groups = np.arange(len(reader.header.groups) or 1)
+    counts = dict(zip(cells.keys.tolist(), cells.rows.tolist(), strict=True))
+    keys = pack(None, pairs[:, 0], pairs[:, 1]) | groups[:, None] << GROUP_SHIFT
+    return {key: counts.get(key, 0) for key in keys[keys >= 0].tolist()}

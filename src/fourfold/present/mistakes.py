@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fourfold.inputs.labels import Label
-from fourfold.present.blocks import Block, TextTable, counted, label_text, opening
+from fourfold.inputs.labels import KeyPart, Label
+from fourfold.present.blocks import Block, TextTable, counted, key_text, label_text, opening
 from fourfold.present.data import as_json, csv_text, finite
 from fourfold.present.text import as_markdown, as_text
 
@@ -28,6 +28,7 @@ class CellRows(NamedTuple):
     pred: Label
     total: int
     rows: Sequence[Row]
+    group: Mapping[str, KeyPart]
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Mistakes:
     columns: Sequence[str]
     scored: bool
     cells: Sequence[CellRows]
+    by: Sequence[str]
 
 
 def render_mistakes(found: Mistakes, format: str) -> str:
@@ -47,11 +49,12 @@ def render_mistakes(found: Mistakes, format: str) -> str:
     header = ["file", "row", *(["score"] if found.scored else []), *found.columns]
     if format != "csv":
         return (as_text if format == "text" else as_markdown)(_blocks(found, header)) + "\n"
-    lines: list[Sequence[object]] = [["truth", "pred", *header]]
-    for truth, pred, _, rows in found.cells:
+    lines: list[Sequence[object]] = [[*found.by, "truth", "pred", *header]]
+    for truth, pred, _, rows, group in found.cells:
+        cell = [*group.values(), truth, pred]
         for row in rows:
             score = [row.score] if found.scored else []
-            lines.append([truth, pred, row.file, row.number, *score, *map(_plain, row.values)])
+            lines.append([*cell, row.file, row.number, *score, *map(_plain, row.values)])
     return csv_text(lines)
 
 
@@ -73,8 +76,9 @@ def _as_dict(found: Mistakes) -> dict[str, object]:
         return {"file": row.file, "row": row.number, "score": score, "columns": columns}
 
     cells = [
-        {"truth": truth, "pred": pred, "count": total, "rows": [entry(row) for row in rows]}
-        for truth, pred, total, rows in found.cells
+        ({"group": _plain(group)} if group else {})
+        | {"truth": truth, "pred": pred, "count": total, "rows": [entry(row) for row in rows]}
+        for truth, pred, total, rows, group in found.cells
     ]
     counts = {"rows": found.rows, "skipped": dict(found.skipped), "mistakes": found.wrong}
     return counts | {"cells": cells}
@@ -87,8 +91,9 @@ def _shortened(value: object) -> str:
 
 def _blocks(found: Mistakes, header: list[str]) -> Iterator[Block]:
     yield f"{opening(found.rows, found.skipped)}. {counted(found.wrong, 'mistake')}."
-    for truth, pred, total, rows in found.cells:
-        title = f"Truth {label_text(truth)}, predicted {label_text(pred)}: {counted(total, 'row')}"
+    for truth, pred, total, rows, group in found.cells:
+        title = f"Truth {label_text(truth)}, predicted {label_text(pred)}"
+        title += f", where {key_text(group)}" * bool(group) + f": {counted(total, 'row')}"
         if len(rows) < total:
             title += f", the {'most confident' if found.scored else 'first'} {len(rows):,}"
         lines = []
