@@ -295,3 +295,18 @@ def test_types_that_have_no_plain_spelling():
 def test_an_exclusion_that_meets_nothing_is_noted(caplog):
     chosen(TABLE, ["row != -1", "country != BR", "row >= 0"])
     assert caplog.messages == ["The filter 'row != -1' left out no row. Check its spelling."]
+
+
+@pytest.mark.parametrize("short", [b"\x01\x11", b"\x81\x00\x11"])
+@pytest.mark.parametrize("damaged", [0x11111111, 0x22222222])
+def test_a_statistic_that_is_cut_short_does_not_end_the_process(tmp_path, damaged, short):
+    rows = pa.table({"y": [0, 1], "p": [1, 1], "a #": [0x11111111, 0x22222222]})
+    pq.write_table(rows, path := tmp_path / "t.parquet")
+    whole = path.read_bytes()
+    start = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
+    footer = whole[start:-8].replace(b"\x08" + damaged.to_bytes(8, "little"), short)
+    path.write_bytes(whole[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+    try:
+        assert ff.evaluate(path, "y", "p", where="a # > 3").rows == 2
+    except ff.FourfoldError as error:  # A newer pyarrow looks at statistics as it reads.
+        assert "t.parquet" in str(error)

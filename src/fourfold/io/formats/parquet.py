@@ -19,6 +19,15 @@ _BATCH_ROWS, _BATCH_VALUES = 1 << 19, 1 << 21
 # Codes are small, and the fewer their batches, the less Python runs between the kernels.
 _BATCH_CODES = 1 << 22
 _DICTIONARY_ENCODINGS = {"RLE_DICTIONARY", "PLAIN_DICTIONARY"}
+_WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8}
+# What follows a column's name in a row group's entry, in Thrift's compact form.
+_ODD_STATISTIC = rb"""
+    \x15. (?: [\x16\x26] [\x80-\xff]*[\x00-\x7f] ){4,}  # The codec, then sizes and offsets
+    [\x1c\x2c\x3c]                                      # The statistics begin
+    (?: [\x16\x26\x36\x46] [\x80-\xff]*[\x00-\x7f]      # A count
+      | [\x18\x28\x38\x48\x58\x68] \x%02x .{%d} )*      # A whole value
+    [\x18\x28\x38\x48\x58\x68] (?! \x%02x )            # One of another length
+"""
 _Picks = Sequence[Pick]
 _Chunks = Mapping[int, Sequence[pq.ColumnChunkMetaData]]
 _Batches = Iterator[list[Array]]
@@ -43,12 +52,26 @@ class ParquetTable(ArrowTable):
 
     def statistics(self, position: int) -> Sequence[pq.Statistics | None]:
         groups, stored = list(range(len(self.row_groups))), self._stored[position].start
-        if not self._has_sound_entries(groups, [stored]):
+        if not self._has_sound_entries(groups, [stored]) or self._has_odd_statistic(stored):
             return ()
         chunks = (self._metadata.row_group(group).column(stored) for group in groups)
         # Statistics of another type than the column's would end the process too.
         kind = self._metadata.schema.column(stored).physical_type
         return [x.statistics if x.physical_type == kind else None for x in chunks]
+
+    def _has_odd_statistic(self, stored: int) -> bool:
+        """Asked for a least or greatest value that lacks bytes, pyarrow ends the process.
+
+        It shows no lengths, so they are looked for in the footer's own bytes.
+        """
+        column = self._metadata.schema.column(stored)
+        if (width := _WIDTHS.get(column.physical_type)) is None:
+            return False
+        with reading(self.name, "Parquet"), self._location.open() as file:
+            size = int.from_bytes(file.read_at(4, file.size() - 8), "little")
+            footer = file.read_at(size, file.size() - 8 - size)
+            pattern = re.escape(column.name.encode()) + _ODD_STATISTIC % (width, width, width)
+        return re.search(pattern, footer, re.DOTALL | re.VERBOSE) is not None
 
     def parts(self, picks: _Picks) -> Iterator[TablePart]:
         filled = [x for x, rows in enumerate(self.row_groups) if rows and x not in self.unread]
