@@ -145,3 +145,12 @@ def test_report_refuses_what_would_count_wrongly(table):
     for other, message in messages.items():
         result = run("report", "a", other)
         assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+
+
+def test_a_report_names_its_filters_after_a_save_and_a_merge(tmp_path):
+    rows = {"y": [1, 0, 1], "p": [1, 1, 0], "os": ["<b>", "ios", "web"], "age": [20, 30, 40]}
+    first = ff.evaluate(rows, "y", "p", where=["os != '<b>'", "age > 25"])
+    (first + ff.evaluate(rows, "y", "p", where="age > 25")).save(tmp_path / "saved")
+    result = run("report", tmp_path / "saved", "--html", tmp_path / "page.html")
+    assert "Filter: age > 25; os != '<b>'\n6 rows read" in result.stdout
+    assert "&lt;b&gt;" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -123,11 +123,14 @@ def summary_of(
 
 
 def _origin(presenter: AnyPresenter) -> str:
-    """A line for each of source, period and rows that is known."""
+    """A line for each of source, filter, period and rows that is known."""
     header, lines = presenter.reader.header, []
-    if sources := header.hints.sources:
-        names = [label_text(source, 80) for source in sources[: MOST_SOURCES - 1]]
-        lines.append(f"Source: {', '.join(names)}{' and more' * (len(sources) > len(names))}")
+    for title, texts, between in (
+        ("Source", header.hints.sources, ", "),
+        ("Filter", header.hints.filters, "; "),
+    ):
+        if names := [label_text(text, 80) for text in texts[: MOST_SOURCES - 1]]:
+            lines.append(f"{title}: {between.join(names)}{' and more' * (len(texts) > len(names))}")
     if period := views.period_text(header):
         lines.append(f"Period: {period}")
     return "\n".join([*lines, opening(presenter.reader.rows, header.skipped)])

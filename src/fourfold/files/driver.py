@@ -19,7 +19,7 @@ from fourfold.io.rows import ColumnBatch, Progress
 from fourfold.kinds.loading import kind_named
 from fourfold.kinds.options import chosen_kind, counter_parameters
 from fourfold.options.files import FileOptions
-from fourfold.tally.header import MOST_SOURCES, total_skipped
+from fourfold.tally.header import first_few, total_skipped
 from fourfold.tally.protocol import T, amended
 
 
@@ -78,9 +78,12 @@ class SourceCounter(Generic[T]):
             rows.scan(add, plan.request.threads, progress)
         tally = self.accumulator.freeze()
         skipped = total_skipped(tally.header.skipped, rows.skipped, plan.left_out)
-        names = sorted({name for source in plan.sources for name in source.short_names})
-        periods = plan.periods.seen if plan.periods else None
-        hints = replace(tally.header.hints, sources=tuple(names[:MOST_SOURCES]), periods=periods)
+        hints = replace(
+            tally.header.hints,
+            sources=first_few(name for source in plan.sources for name in source.short_names),
+            periods=plan.periods.seen if plan.periods else None,
+            filters=first_few(clause.text for clause in plan.clauses.values()),
+        )
         return amended(tally, skipped=skipped, hints=hints)
 
     def finished(self, whole: T) -> T:

@@ -1,7 +1,7 @@
 """What a tally's counts are about, and which headers may be merged into which."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from itertools import chain
@@ -16,7 +16,7 @@ from fourfold.tally.vocabulary import ordered_groups, ordered_labels, require_fi
 
 Item = TypeVar("Item")
 
-MOST_SOURCES = 4
+MOST_SOURCES = 6
 _BUCKETS, _BUCKET_BINS = 32, 256
 
 
@@ -57,6 +57,8 @@ class Hints:
     """What A and B are, in a comparison. Empty where inputs disagreed."""
     items: str = ""
     """The word sentences or images, where the rows are the tokens or pixels of those."""
+    filters: tuple[str, ...] = ()
+    """The first MOST_SOURCES of the clauses that any of the rows were chosen by."""
 
     def __or__(self, other: "Hints") -> "Hints":
         if other is NO_HINTS or other == self:
@@ -65,11 +67,16 @@ class Hints:
         return Hints(
             _agreed(self.scale, other.scale),
             self.pred_given or other.pred_given,
-            tuple(sorted({*self.sources, *other.sources})[:MOST_SOURCES]),
+            first_few([*self.sources, *other.sources]),
             ours | theirs if ours and theirs else ours or theirs,
             _agreed(self.models, other.models),
             max(self.items, other.items),
+            first_few([*self.filters, *other.filters]),
         )
+
+
+def first_few(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(names))[:MOST_SOURCES])
 
 
 def _agreed(

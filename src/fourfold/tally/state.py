@@ -40,6 +40,8 @@ def header_to_state(header: Header) -> State:
         hints["scale"] = list(header.hints.scale)
     if header.hints.sources:
         hints["sources"] = list(header.hints.sources)
+    if header.hints.filters:
+        hints["filters"] = list(header.hints.filters)
     if header.hints.models is not None:
         hints["models"] = list(header.hints.models)
     if header.hints.items:
@@ -84,6 +86,7 @@ def header_from_state(state: State, checked: Callable[..., Settings]) -> Header:
             Periods(**state["periods"]) if "periods" in state else None,
             tuple(map(str, state["models"])) if "models" in state else None,
             str(state.get("items", "")),
+            tuple(map(str, state.get("filters", ()))),
         ),
     )
 
