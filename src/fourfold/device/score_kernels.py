@@ -131,6 +131,8 @@ def _placed(table: tl.tensor, filled: tl.tensor, budget, key: tl.tensor, pending
     last = (1 << BITS) - 1
     place = (((key ^ (key >> 32)) * _GOLDEN) >> (64 - BITS)).to(tl.int32) & last
     is_over, probes = pending & ~pending, 0
+    # For each row, since Triton's interpreter would spread a scalar comparison as integers.
+    budget += tl.zeros_like(place)
     while _any(pending):
         held = tl.load(table + place, mask=pending, other=0, cache_modifier=".cg")
         is_free = pending & (held == _NO_KEY)
